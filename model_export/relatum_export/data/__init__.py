@@ -1,0 +1,1 @@
+"""Data sets, word vectors and cached backbone features."""

@@ -1,0 +1,91 @@
+"""A recipe's data sets, read, checked and put into one set of labels and predicates."""
+
+import zlib
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from relatum.errors import FileError
+from relatum.scene.labels import tidy
+from relatum.scene.scene import Scene
+from relatum_export.data.labels import LabelSpace, build_labels
+from relatum_export.data.open_images import read_open_images
+from relatum_export.data.scenes import LabelledScene, Split, read_scenes
+from relatum_export.data.vrd import read_vrd
+from relatum_export.recipe import Recipe, Source
+
+
+@dataclass(frozen=True)
+class Example:
+    """A training scene as the service reads it, with its truth."""
+
+    labelled: LabelledScene
+    scene: Scene
+    source: int
+    fold: int
+    truth: dict[tuple[int, int], list[int]]
+    """For each related pair, by position in `scene`, the predicates that the model learns."""
+
+
+@dataclass(frozen=True)
+class Corpus:
+    sources: list[Source]
+    labels: LabelSpace
+    predicates: list[str]
+    examples: list[Example]
+
+
+def read_source(source: Source, root: Path) -> Split:
+    """A data set, with its predicates spelt as the model spells them."""
+    if source.format == "scenes":
+        test = read_scenes(root / source.test) if source.test else []
+        split = Split(read_scenes(root / source.train), test)
+    else:
+        split = {"vrd": read_vrd, "open-images": read_open_images}[source.format](
+            root / source.train
+        )
+    for scene in split.train + split.test:
+        for row in scene.relationships:
+            written = row.predicate if source.format == "open-images" else tidy(row.predicate)
+            row.predicate = source.rename.get(written, written)
+    return split
+
+
+def read_corpus(recipe: Recipe, root: Path) -> Corpus:
+    parts = [read_source(source, root).train for source in recipe.data]
+    predicates: dict[str, int] = {}
+    for source, scenes in zip(recipe.data, parts, strict=True):
+        counts = Counter(row.predicate for scene in scenes for row in scene.relationships)
+        if not counts:
+            raise FileError(f"{root / source.train} has no relationships to learn from.")
+        for name, _ in counts.most_common() if source.adds_predicates else ():
+            predicates.setdefault(name, len(predicates))
+    names = [{item.label for scene in scenes for item in scene.objects} for scenes in parts]
+    labels = build_labels(names, recipe.labels, root)
+    examples = [
+        _example(scene, source, fold, labels, predicates)
+        for source, scenes in enumerate(parts)
+        for scene, fold in zip(scenes, folds_of(scenes, recipe.pairs.folds), strict=True)
+    ]
+    return Corpus(recipe.data, labels, list(predicates), examples)
+
+
+def folds_of(scenes: list[LabelledScene], count: int) -> list[int]:
+    """Even folds, the same for every seed. Fold 0 is the validation split."""
+    order = sorted(range(len(scenes)), key=lambda row: zlib.crc32(str(scenes[row].id).encode()))
+    rank = {row: place for place, row in enumerate(order)}
+    return [rank[row] % count for row in range(len(scenes))]
+
+
+def _example(
+    labelled: LabelledScene, source: int, fold: int, labels: LabelSpace, predicates: dict[str, int]
+) -> Example:
+    scene = labelled.scene(labels.vocabulary)
+    position = {int(index): place for place, index in enumerate(scene.indices)}
+    truth: dict[tuple[int, int], list[int]] = {}
+    for row in labelled.relationships:
+        if row.subject in position and row.object in position:
+            written = truth.setdefault((position[row.subject], position[row.object]), [])
+            if row.predicate in predicates:
+                written.append(predicates[row.predicate])
+    return Example(labelled, scene, source, fold, truth)

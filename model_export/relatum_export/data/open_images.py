@@ -1,0 +1,96 @@
+"""Reads the CSV files of the Open Images Visual Relationship challenge."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from relatum.errors import FileError
+from relatum.formats.open_images import IS, read_class_names
+from relatum.formats.text import open_text
+from relatum_export.data.scenes import LabelledScene, SceneBuilder, Split, report
+
+FRAME = [1000, 1000]
+"""The files give fractions and no sizes."""
+_EDGES = ("XMin", "YMin", "XMax", "YMax")
+
+
+def read_open_images(folder: Path) -> Split:
+    """Pair rows become relationships, and "is" rows become their object's attributes."""
+    names = read_class_names(folder)
+    train, test = (_one(folder, f"*{part}-vrd*.csv") for part in ("train", "validation"))
+    return Split(_read_rows(train, names), _read_rows(test, names))
+
+
+def valid_triplets(folder: Path) -> list[tuple[str, str, str]]:
+    """The (subject, predicate, object) combinations that the challenge allows for pairs."""
+    names, path = read_class_names(folder), _one(folder, "*relationship-triplets.csv")
+    return [
+        (names[row["LabelName1"]], row["RelationshipLabel"], names[row["LabelName2"]])
+        for _, row in _rows(path, ("LabelName1", "LabelName2", "RelationshipLabel"))
+        if row["RelationshipLabel"] != IS
+    ]
+
+
+def _one(folder: Path, pattern: str) -> Path:
+    found = sorted(folder.glob(pattern))
+    if len(found) != 1:
+        raise FileError(f"{folder} should hold one file like {pattern}, and holds {len(found)}.")
+    return found[0]
+
+
+def _rows(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, dict[str, str]]]:
+    with open_text(path) as file:
+        reader = csv.DictReader(file, restval="", skipinitialspace=True)
+        if missing := [name for name in columns if name not in (reader.fieldnames or ())]:
+            raise FileError(
+                f"{path}, line 1: no column {missing[0]}. "
+                "The first line must be the challenge's header, separated by commas."
+            )
+        for row in reader:
+            values = {name: row[name].strip() for name in columns}
+            if any(values.values()):
+                yield reader.line_num, values
+
+
+def _read_rows(path: Path, names: dict[str, str]) -> list[LabelledScene]:
+    boxes = (f"{edge}{end}" for end in "12" for edge in _EDGES)
+    columns = ("ImageID", "LabelName1", "LabelName2", "RelationshipLabel", *boxes)
+    builders: dict[str, SceneBuilder] = defaultdict(SceneBuilder)
+    faults = []
+    for number, row in _rows(path, columns):
+        try:
+            _add(builders[row["ImageID"]], row, names)
+        except KeyError as error:
+            faults.append(f"{path}, line {number}: no class has the id {error}.")
+        except ValueError as error:
+            faults.append(f"{path}, line {number}: {error}.")
+    report(faults)
+    return [
+        LabelledScene(
+            id=name,
+            image_size=FRAME,
+            normalized=True,
+            objects=builder.objects,
+            relationships=builder.relationships,
+        )
+        for name, builder in builders.items()
+    ]
+
+
+def _add(builder: SceneBuilder, row: dict[str, str], names: dict[str, str]) -> None:
+    first, second = ((names[row[f"LabelName{end}"]], _box(row, end)) for end in "12")
+    if not row["RelationshipLabel"]:
+        raise ValueError("RelationshipLabel is empty")
+    if row["RelationshipLabel"] == IS:
+        item = builder.objects[builder.place(*first)]
+        item.attributes = [*(item.attributes or []), second[0]]
+    else:
+        builder.relate(first, row["RelationshipLabel"], second)
+
+
+def _box(row: dict[str, str], end: str) -> list[float]:
+    left, top, right, bottom = box = [float(row[f"{edge}{end}"]) for edge in _EDGES]
+    if not (0 <= left <= right <= 1 and 0 <= top <= bottom <= 1):
+        raise ValueError(f"box {end} is not in fractions from 0 to 1, each minimum first")
+    return box

@@ -1,0 +1,133 @@
+"""Labelled scenes: the fields of a request, plus the truth. Every reader produces these."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from relatum.contract import BoxFormat, Object, Request, parse
+from relatum.contract.fields import Input, Name
+from relatum.contract.request import Size
+from relatum.errors import FileError, InvalidRequest
+from relatum.formats.text import numbered_lines
+from relatum.limits import Limits
+from relatum.scene.labels import Vocabulary, tidy
+from relatum.scene.photo import Photo
+from relatum.scene.scene import Scene, read_scene
+
+MOST_FAULTS_SHOWN = 20
+NO_LABELS = Vocabulary(trained=[None], rows={})
+
+
+class LabelledObject(Object):
+    attributes: list[str] | None = None
+    """None where nobody labelled this object's attributes."""
+
+
+class Relationship(Input):
+    subject: Annotated[int, Field(ge=0)]
+    predicate: str
+    object: Annotated[int, Field(ge=0)]
+
+
+class LabelledScene(Input):
+    id: Name | None = None
+    image_path: str | None = None
+    image_size: Size | None = None
+    box_format: BoxFormat = "xyxy"
+    normalized: bool = False
+    objects: list[LabelledObject]
+    relationships: list[Relationship] = Field(default_factory=list)
+
+    def request(self, **options: Any) -> Request:
+        fields = ("id", "image_size", "box_format", "normalized", "objects")
+        return Request(**{name: getattr(self, name) for name in fields} | options)
+
+    def image(self) -> bytes | None:
+        return Path(self.image_path).read_bytes() if self.image_path else None
+
+    def scene(self, vocabulary: Vocabulary = NO_LABELS, with_photo: bool = False) -> Scene:
+        """This scene, as the service would read it."""
+        image = self.image() if with_photo or not self.image_size else None
+        photo = None if image is None else Photo(image, Limits().max_pixels)
+        return read_scene(self.request(), photo, vocabulary)
+
+
+@dataclass(frozen=True)
+class Split:
+    train: list[LabelledScene]
+    test: list[LabelledScene]
+
+
+def read_scenes(path: Path) -> list[LabelledScene]:
+    """Read scene JSON Lines, reporting every bad line at once."""
+    scenes, faults = [], []
+    for number, line in numbered_lines(path):
+        try:
+            scenes.append(_checked(parse(LabelledScene, line), path.parent, number))
+        except InvalidRequest as error:
+            faults.append(f"{path}, line {number}: {error}")
+    report(faults)
+    if not scenes:
+        raise FileError(f"{path} holds no scenes.")
+    return scenes
+
+
+def report(faults: list[str]) -> None:
+    if faults:
+        hidden = len(faults) - MOST_FAULTS_SHOWN
+        more = [f"... and {hidden} more."] if hidden > 0 else []
+        raise FileError("\n".join(faults[:MOST_FAULTS_SHOWN] + more))
+
+
+def _checked(labelled: LabelledScene, folder: Path, number: int) -> LabelledScene:
+    if labelled.id is None:
+        labelled.id = number
+    if labelled.image_path:
+        labelled.image_path = str(folder / labelled.image_path)
+    try:
+        scene = labelled.scene(with_photo=True)
+    except OSError as error:
+        raise InvalidRequest("image_path", f"{labelled.image_path}: {error.strerror}.") from None
+    if scene.photo:
+        scene.photo.verify()
+    labelled.image_size = list(scene.size)
+    for fault in _relationship_faults(labelled):
+        raise fault
+    return labelled
+
+
+def _relationship_faults(labelled: LabelledScene) -> Iterator[InvalidRequest]:
+    count = len(labelled.objects)
+    for index, row in enumerate(labelled.relationships):
+        field = f"relationships[{index}]"
+        if max(row.subject, row.object) >= count:
+            yield InvalidRequest(field, f"There are {count} objects, and indices start at 0.")
+        if row.subject == row.object:
+            yield InvalidRequest(field, "A relationship needs two different objects.")
+        if not tidy(row.predicate):
+            yield InvalidRequest(f"{field}.predicate", "The predicate is blank.")
+
+
+class SceneBuilder:
+    """Gathers rows that each spell out both boxes, as VRD's and Open Images' do."""
+
+    def __init__(self) -> None:
+        self.objects: list[LabelledObject] = []
+        self.relationships: list[Relationship] = []
+        self._indices: dict[tuple[object, ...], int] = {}
+
+    def place(self, label: str, xyxy: list[float], twin: bool = False) -> int:
+        index = self._indices.setdefault((label, twin, *xyxy), len(self.objects))
+        if index == len(self.objects):
+            self.objects.append(LabelledObject(label=label, box=xyxy))
+        return index
+
+    def relate(
+        self, subject: tuple[str, list[float]], predicate: str, object_: tuple[str, list[float]]
+    ) -> None:
+        """A row with the same box on both sides gets two objects, as a pair must have."""
+        first, second = self.place(*subject), self.place(*object_, twin=subject == object_)
+        self.relationships.append(Relationship(subject=first, predicate=predicate, object=second))

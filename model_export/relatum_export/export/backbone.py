@@ -1,0 +1,145 @@
+"""The backbone's graphs: cropping, batching, and the trunk in three precisions."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from huggingface_hub import hf_hub_download
+from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
+
+from relatum.arrays import Floats
+from relatum.bundle.manifest import BackboneSpec, HubWeights
+from relatum.runtime.onnx import OnnxRuntime
+from relatum.runtime.weights import HUB_FILE, load_weights, subset
+from relatum.storage import sha256_of
+from relatum_export.export.graphs import ExportError, parse_graph, trace
+from relatum_export.networks.trunk import CROP_SIZE, Trunk
+
+TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2, "int8": 0.25}
+"""The relative error in the feature maps at which export fails."""
+
+
+def cropping_graphs(trunk: Trunk) -> dict[str, bytes]:
+    """The graphs around the trunk. Training and serving both crop through these."""
+    upload = """upload (uint8[h, w, 3] pixels) => (uint8[3, h, w] image) {
+        image = Transpose <perm = [2, 0, 1]> (pixels)
+    }"""
+    crop = f"""crop (uint8[3, h, w] image, int64[2] start, int64[2] end)
+        => (float[1, 3, {CROP_SIZE}, {CROP_SIZE}] crop) {{
+        window = Slice (image, start, end, xy_axes)
+        batch = Unsqueeze (window, batch_axis)
+        floats = Cast <to = 1> (batch)
+        resized = Resize <mode = "linear", antialias = 1> (floats, , , size)
+        centred = Sub (resized, mean)
+        crop = Div (centred, std)
+    }}"""
+    join = """join (float[n, c, h, w] a, float[m, c, h, w] b) => (float[k, c, h, w] joined) {
+        joined = Concat <axis = 0> (a, b)
+    }"""
+    take = """take (float[n, c, h, w] batch, int64[m] rows) => (float[m, c, h, w] taken) {
+        taken = Gather (batch, rows)
+    }"""
+    mean, std = 255 * np.array([trunk.mean, trunk.std], np.float32).reshape(2, 1, 3, 1, 1)
+    return {
+        "backbone/upload.onnx": parse_graph(upload),
+        "backbone/crop.onnx": parse_graph(
+            crop,
+            xy_axes=np.array([2, 1]),
+            batch_axis=np.array([0]),
+            size=np.array([1, 3, CROP_SIZE, CROP_SIZE]),
+            mean=mean,
+            std=std,
+        ),
+        "backbone/join.onnx": parse_graph(join),
+        "backbone/take.onnx": parse_graph(take),
+    }
+
+
+def export_backbone(
+    trunk: Trunk, name: str, crops: Floats, frozen: bool
+) -> tuple[BackboneSpec, dict[str, bytes]]:
+    """Export the trunk, calibrating INT8 on real `crops` `[n, 3, 224, 224]`.
+
+    A frozen VGG's weights are left out, for the service to fill from the hub's file.
+    """
+    hub = _hub_weights(name) if frozen and trunk.is_vgg else None
+    weights = load_weights(hub) if hub else {}
+    sample = crops[:2]
+    fp32 = trace(trunk, {"crops": sample}, ["maps"], {"crops": "n"})
+    with torch.no_grad():
+        expected = trunk(torch.tensor(sample)).numpy()
+    files = cropping_graphs(trunk)
+    for precision, model in (("int8", _int8(fp32, crops)), ("fp16", _fp16(fp32)), ("fp32", fp32)):
+        graph = _without(model, weights).SerializeToString()
+        (maps,) = OnnxRuntime("cpu").open(graph, weights=weights, heavy=True).run(crops=sample)
+        error = np.linalg.norm(maps - expected) / np.linalg.norm(expected)
+        if not error < TOLERANCES[precision]:
+            raise ExportError(f"The {precision} backbone differs from PyTorch by {error:.1%}.")
+        files[f"backbone/trunk.{precision}.onnx"] = graph
+    return BackboneSpec(name=name, crop_size=CROP_SIZE, weights=hub), files
+
+
+def _hub_weights(name: str) -> HubWeights:
+    repository, prefix = f"timm/{name}", "features."
+    path = Path(hf_hub_download(repository, HUB_FILE))
+    digest = hashlib.sha256(subset(path, prefix)).hexdigest()
+    return HubWeights(
+        repository=repository, sha256=sha256_of(path), prefix=prefix, subset_sha256=digest
+    )
+
+
+class _Crops(CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, crops: Floats) -> None:
+        self._batches = ({"crops": crop[None]} for crop in crops)
+
+    def get_next(self) -> dict[str, Floats] | None:
+        return next(self._batches, None)
+
+
+def _int8(model: onnx.ModelProto, crops: Floats) -> onnx.ModelProto:
+    """Weights stay fp32 in the file; ONNX Runtime quantises them as it loads the graph."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
+        onnx.save(model, source)
+        quantize_static(
+            source,
+            target,
+            _Crops(crops),
+            activation_type=QuantType.QUInt8,
+            weight_type=QuantType.QInt8,
+            per_channel=True,
+            reduce_range=True,  # Without VNNI, full-range products saturate.
+            extra_options={
+                "AddQDQPairToWeight": True,
+                "QuantizeBias": False,
+            },
+        )
+        return onnx.load(target)
+
+
+def _fp16(source: onnx.ModelProto) -> onnx.ModelProto:
+    """Cast the input and each weight down, and the output up. Loading folds the weights' casts."""
+    model = onnx.ModelProto()
+    model.CopyFrom(source)
+    graph, half, single = model.graph, onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT
+    edges = ["crops", *(item.name for item in graph.initializer if item.data_type == single)]
+    renamed = {name: f"{name}.fp16" for name in (*edges, "maps")}
+    for node in graph.node:
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+        node.output[:] = [renamed.get(name, name) for name in node.output]
+    for name in edges:
+        graph.node.insert(0, onnx.helper.make_node("Cast", [name], [renamed[name]], to=half))
+    graph.node.append(onnx.helper.make_node("Cast", [renamed["maps"]], ["maps"], to=single))
+    return model
+
+
+def _without(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
+    for tensor in model.graph.initializer:
+        if tensor.name in names:
+            onnx.external_data_helper.set_external_data(tensor, location="hub")
+            tensor.ClearField("raw_data")
+    return model

@@ -1,0 +1,91 @@
+"""Exports one PyTorch module as one ONNX graph, and compares the two."""
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnx
+import torch
+from torch import nn
+
+from relatum.arrays import Array
+from relatum.errors import RelatumError
+from relatum.runtime.onnx import OnnxRuntime
+
+OPSET = 18
+"""From 22 on, MaxPool has no CUDA kernel."""
+IR_VERSION = 10
+
+
+class ExportError(RelatumError):
+    """A graph doesn't compute what its source does."""
+
+
+def export_graph(
+    module: nn.Module,
+    inputs: Mapping[str, Array],
+    outputs: Sequence[str],
+    axes: Mapping[str, str],
+    checks: Sequence[Mapping[str, Array]] = (),
+) -> bytes:
+    """Trace `module` on real `inputs`, and check the graph on those and on each of `checks`.
+
+    `axes` names the first axis of each input whose length varies.
+    """
+    graph = trace(module, inputs, outputs, axes).SerializeToString()
+    session = OnnxRuntime("cpu").open(graph)
+    for sample in (inputs, *checks):
+        with torch.no_grad():
+            expected = module(*(torch.tensor(sample[name]) for name in inputs))
+        expected = expected if isinstance(expected, tuple) else (expected,)
+        for name, actual, wanted in zip(outputs, session.run(**sample), expected, strict=True):
+            require_match(name, actual, wanted.numpy())
+    return bytes(graph)
+
+
+def require_match(name: str, actual: Array, expected: Array, tolerance: float = 1e-3) -> None:
+    if actual.shape != expected.shape:
+        raise ExportError(f"ONNX gives {name} the shape {actual.shape}, not {expected.shape}.")
+    if not np.allclose(actual, expected, rtol=tolerance, atol=tolerance):
+        gap = np.abs(actual - expected).max()
+        raise ExportError(f"ONNX and its source differ on {name} by up to {gap:.3g}.")
+
+
+def trace(
+    module: nn.Module, inputs: Mapping[str, Array], outputs: Sequence[str], axes: Mapping[str, str]
+) -> onnx.ModelProto:
+    for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(noisy).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            module.cpu().eval(),
+            tuple(map(torch.tensor, inputs.values())),
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_shapes=tuple({0: axes[name]} if name in axes else None for name in inputs),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    if any(entry.domain == "" and entry.version != OPSET for entry in model.opset_import):
+        raise ExportError(f"The exporter could not write opset {OPSET}.")
+    # The exporter's notes hold stack traces, with the paths of the machine that trained.
+    graph = model.graph
+    for parts in ([graph], graph.node, graph.input, graph.output, graph.initializer):
+        for part in parts:
+            del part.metadata_props[:]
+    del graph.value_info[:]
+    return model
+
+
+def parse_graph(text: str, **constants: Array) -> bytes:
+    """A graph from ONNX's text syntax, for the few that have no PyTorch source."""
+    header = f'<ir_version: {IR_VERSION}, opset_import: ["" : {OPSET}]>'
+    model = onnx.parser.parse_model(header + text)
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(array, name) for name, array in constants.items()
+    )
+    onnx.checker.check_model(model)
+    return bytes(model.SerializeToString())

@@ -1,0 +1,213 @@
+"""A recipe: the TOML file that says what to train. docs/training.md lists every setting."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from relatum.bundle.manifest import Link, Window
+from relatum.contract import parse
+from relatum.errors import FileError, InvalidRequest, suggest
+from relatum.formats.text import open_text
+
+SHIPPED = Path(__file__).parent / "recipes"
+if not SHIPPED.exists():  # In a checkout they lie beside the package; in a wheel, inside it.
+    SHIPPED = Path(__file__).parent.parent / "recipes"
+
+Positive = Annotated[int, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Source(Section):
+    """One data set. Paths are relative to the data folder."""
+
+    name: str
+    format: Literal["scenes", "vrd", "open-images"] = "scenes"
+    train: str
+    """A scene file, or the folder of a published data set."""
+    test: str | None = None
+    rename: dict[str, str] = {}
+    """Respells predicates."""
+    adds_predicates: bool = True
+    """If false, it teaches only the predicates that earlier sources have."""
+    own_habits: bool = True
+    """Whether it may disagree with earlier sources without changing what is served."""
+    weight: float = Field(default=1.0, gt=0)
+    """Its weight in the geometry-and-label model."""
+    visual_weight: float = Field(default=1.0, ge=0)
+    """Its weight in the visual model."""
+
+
+class Labels(Section):
+    vectors: str | None = None
+    """A word2vec-format file. Without one, `encoder` writes the vectors."""
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    everyday: bool = True
+    """Read thousands of everyday names as their nearest trained label."""
+    merge_synonyms: bool = False
+    """Train later sources' labels under the first source's name for the same thing."""
+
+
+class Schedule(Section):
+    epochs: Positive = 20
+    batch_size: Positive = 256
+    learning_rate: float = Field(default=1e-3, gt=0)
+    weight_decay: float = Field(default=0.0, ge=0)
+    least_steps: int = 300
+    """A small data set gets more epochs, until it has had this many updates."""
+
+
+class Pairs(Schedule):
+    """P(predicate | boxes, labels)."""
+
+    model: Literal["mlp", "linear", "none", "frequency", "trees"] = "mlp"
+    classes: Literal["context", "predicate", "triplet"] = "context"
+    """For `linear`: what each classifier belongs to."""
+    link: Link = "sigmoid"
+    context: Positive = 20
+    width: Positive = 256
+    dropout: Share = 0.2
+    label_dropout: Share = 0.05
+    jitter: Share = 0.05
+    folds: int = Field(default=5, ge=2)
+    """One fold is for validation."""
+    distil: bool = False
+    """Train a net for each fold, and distil them all into the one that is served."""
+    calibrate: bool = True
+    specificity_scale: float = Field(default=1.0, ge=0)
+    language_prior: str | None = None
+    """`fitted`, or the path of Lu's `Wb.mat`."""
+
+
+class Related(Schedule):
+    """P(related | boxes, labels)."""
+
+    enabled: bool = True
+    epochs: Positive = 8
+    batch_size: Positive = 1024
+    learning_rate: float = Field(default=5e-3, gt=0)
+    weight_decay: float = Field(default=0.05, ge=0)
+    width: Positive = 64
+
+
+class Visual(Schedule):
+    """What pixels add to the logits."""
+
+    window: Window = "union"
+    pooling: Literal["mean", "at", "cat"] = "cat"
+    classes: Literal["context", "predicate", "triplet"] = "context"
+    context: Positive = 20
+    grid: Positive = 14
+    channels: Positive | None = None
+    """Project the map onto this many principal components first."""
+    marks: bool = False
+    """Tell the head where the subject and the object are."""
+    cap: float | None = Field(default=None, gt=0)
+    dropout: Share = 0.0
+    penalty: float = Field(default=0.0, ge=0)
+    """Weight of the squared change to the logits in the loss."""
+    epochs: Positive = 8
+    batch_size: Positive = 64
+    fine_tune: bool = False
+    backbone_learning_rate: float = Field(default=1e-4, gt=0)
+    most_steps: Positive | None = None
+
+
+class AttributeSource(Section):
+    name: str
+    train: str
+    test: str | None = None
+    applies_to: list[str] = []
+    """Labels that its attributes are offered for; every label if empty."""
+    never_for: list[str] = []
+    only_for: dict[str, list[str]] = {}
+    """For some attributes, a list that takes the place of the two above."""
+
+
+class Attributes(Schedule):
+    """Context-LGM."""
+
+    data: list[AttributeSource] = Field(min_length=1)
+    variant: Literal["object", "pooled", "transformer", "generative"] = "generative"
+    dropout: Share = 0.3
+    batch_size: Positive = 64
+    least_lift: float = 2.0
+    """An attribute is offered only if its validation AP is this many times chance..."""
+    least_gain: float = 0.1
+    """...or halfway from chance to perfect, and in either case this much above chance."""
+
+
+class Memory(Schedule):
+    """Context R-CNN."""
+
+    annotations: str
+    """A COCO Camera Traps file. Its photos' paths are relative to it."""
+    base: str = "cat-fast"
+    """The bundle to add memory to: a shipped model's name, or a folder."""
+    folds: int = Field(default=3, ge=2)
+    class_agnostic: bool = False
+    detector_size: Positive = 480
+    seconds_per_frame: float = Field(default=0.04, gt=0)
+    """For photos that have frame numbers and no times."""
+    repeats: Positive = 1
+    """Cross-validate with this many seeds."""
+
+
+class Recipe(Section):
+    name: str = Field(pattern=r"^[\w.+-]+$")
+    description: str = ""
+    seed: int = 0
+    backbone: str = "vgg16.tv_in1k"
+    data: list[Source] = []
+    labels: Labels = Labels()
+    pairs: Pairs = Pairs()
+    related: Related = Related()
+    visual: Visual | None = None
+    attributes: Attributes | None = None
+    memory: Memory | None = None
+
+
+def read_recipe(name: str | Path) -> Recipe:
+    """Read a recipe file, or the shipped recipe of that name."""
+    path = _locate(str(name), Path())
+    try:
+        recipe = parse(Recipe, _settings(path, ()))
+    except InvalidRequest as error:
+        raise FileError(f"{path}: {error}") from None
+    if not recipe.data and not recipe.memory:
+        raise FileError(f"{path}: data: Name at least one data set in a [[data]] table.")
+    return recipe
+
+
+def _locate(name: str, folder: Path) -> Path:
+    shipped = {path.stem: path for path in SHIPPED.rglob("*.toml")}
+    if (folder / name).is_file():
+        return (folder / name).resolve()
+    if name in shipped:
+        return shipped[name].resolve()
+    raise FileError(f"{name} is neither a file nor a shipped recipe. {suggest(name, shipped)}")
+
+
+def _settings(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    if path in children:
+        raise FileError(f"{path} extends itself.")
+    try:
+        with open_text(path) as file:
+            own = tomllib.loads(file.read())
+    except tomllib.TOMLDecodeError as error:
+        raise FileError(f"{path}: {error}") from None
+    if "extends" not in own:
+        return own
+    parent = _locate(str(own.pop("extends")), path.parent)
+    return _merged(_settings(parent, (*children, path)), own)
+
+
+def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Tables merge; lists and values replace."""
+    tables = {key for key in own if isinstance(own[key], dict) and isinstance(base.get(key), dict)}
+    return base | own | {key: _merged(base[key], own[key]) for key in tables}

@@ -1,0 +1,1 @@
+"""Fits the networks that a recipe describes."""

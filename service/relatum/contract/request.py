@@ -1,0 +1,63 @@
+"""The request."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from relatum.contract.fields import Box, Fraction, Input, Name
+
+BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+Side = Annotated[int, Field(gt=0, le=1_000_000)]
+Size = Annotated[list[Side], Field(min_length=2, max_length=2)]
+Pair = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=2, max_length=2)]
+
+
+class Object(Input):
+    """One labelled box."""
+
+    label: str = Field(min_length=1, max_length=200, description="A name, such as `person`.")
+    box: Box = Field(description="Four numbers, read as `box_format` says.")
+    score: Fraction = Field(default=1.0, description="The detector's confidence.")
+    id: Name | None = Field(default=None, description="Your own name for the object, echoed.")
+
+
+class Request(Input):
+    """A photo, its objects, and what to say about them."""
+
+    id: Name | None = Field(default=None, description="Echoed.")
+    image: str | None = Field(default=None, description="Base64, or a `data:` URL.")
+    objects: list[Object] | None = Field(
+        default=None, fail_fast=True, description="Leave out to have the server detect them."
+    )
+    box_format: BoxFormat = "xyxy"
+    normalized: bool = Field(default=False, description="Boxes are fractions of the frame.")
+    image_size: Size | None = Field(
+        default=None,
+        description="`[width, height]` of the frame that the boxes are in. "
+        "The upright image's by default; required without `image`.",
+    )
+    model: str | None = Field(
+        default=None, description="`cat`, or the first model served where there is no `cat`."
+    )
+    top_k: int = Field(default=10, ge=1, le=10_000, description="The most triplets to return.")
+    min_score: Fraction = Field(default=0.0, description="Leave out triplets that score less.")
+    predicates_per_pair: int = Field(default=1, ge=1, description="Up to the model's predicates.")
+    predicates: list[str] | None = Field(
+        default=None,
+        min_length=1,
+        fail_fast=True,
+        description="Choose among these only. Scores are not renormalised.",
+    )
+    specificity: Fraction = Field(
+        default=0.0, description="Higher favours rare predicates (`ride`) over common ones (`on`)."
+    )
+    pairs: list[Pair] | None = Field(
+        default=None,
+        fail_fast=True,
+        description="`[subject, object]` indices that you know to be related. All by default.",
+    )
+    attention: bool = Field(default=False, description="Give each triplet its attention map.")
+    attributes: bool = Field(default=False, description="Also give states and attributes.")
+    min_attribute_score: Fraction = Field(
+        default=0.5, description="Leave out attributes that score less."
+    )

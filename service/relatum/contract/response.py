@@ -1,0 +1,73 @@
+"""The response."""
+
+from pydantic import BaseModel, Field
+
+from relatum.contract.fields import Box, Name, omitted_when_unset
+
+
+class Entity(BaseModel):
+    """An object, with its label and box as the caller sent them."""
+
+    index: int = Field(description="Its position in `objects`.")
+    label: str
+    box: Box
+    id: Name | None = None
+
+
+class ScoredEntity(Entity):
+    """An object that the server detected or refined."""
+
+    score: float
+
+
+class Attention(BaseModel):
+    """Where the model looked to score a predicate."""
+
+    box: Box = Field(description="The pair's union, as `xyxy` pixels of `image_size`.")
+    weights: list[list[float]] = Field(description="Rows of a grid over that box; they sum to 1.")
+
+
+class Triplet(BaseModel):
+    subject: Entity
+    predicate: str
+    object: Entity
+    score: float = Field(description="The chance that a person labelling the photo writes this.")
+    attention: Attention | None = omitted_when_unset("With `attention`.")
+
+
+class Attribute(BaseModel):
+    subject: Entity
+    attribute: str
+    score: float
+
+
+class Notice(BaseModel):
+    """A warning: the request was answered, but perhaps not as the caller meant it."""
+
+    code: str
+    field: str
+    message: str
+
+
+class Response(BaseModel):
+    id: Name | None
+    model: str
+    image_size: list[int] = Field(description="`[width, height]` of the frame of the boxes.")
+    warnings: list[Notice]
+    labels: dict[str, str | None] = Field(
+        description="The trained label that each label was read as; null where it is unknown."
+    )
+    triplets: list[Triplet] = Field(description="Best first.")
+    attributes: list[Attribute] | None = omitted_when_unset("With `attributes`; best first.")
+    objects: list[ScoredEntity] | None = omitted_when_unset("Where detected or refined.")
+
+
+class ModelInfo(BaseModel):
+    name: str
+    description: str
+    predicates: list[str]
+    attributes: list[str]
+    needs_image: bool
+    has_attention: bool
+    device: str = Field(description="Where its backbone runs; `cpu` for a model without one.")
+    precision: str

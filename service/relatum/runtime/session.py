@@ -1,0 +1,42 @@
+"""The small interface behind which graphs run."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Protocol
+
+from relatum.arrays import Array
+
+Device = Literal["cpu", "cuda"]
+DeviceChoice = Literal["auto", "cpu", "cuda"]
+Precision = Literal["int8", "fp16", "fp32"]
+
+Tensor = Any
+"""A NumPy array, or what `Session.keep` returned. Only sessions look inside the latter."""
+
+
+class Session(Protocol):
+    """One loaded graph. Any thread may call it."""
+
+    def run(self, **inputs: Tensor) -> list[Array]:
+        """Every output, in the host's memory."""
+
+    def keep(self, **inputs: Tensor) -> Tensor:
+        """The only output, left on the device for another session to read."""
+
+
+class Runtime(Protocol):
+    @property
+    def device(self) -> Device: ...
+
+    def open(
+        self,
+        graph: bytes,
+        *,
+        weights: Mapping[str, Array] | None = None,
+        cpu_only: bool = False,
+        heavy: bool = False,
+    ) -> Session:
+        """Load an ONNX graph.
+
+        `weights` fills the initializers that it left out. A `heavy` graph gets every core;
+        any other runs on the calling thread, which is quicker for small ones.
+        """

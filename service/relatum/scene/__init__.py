@@ -1,0 +1,1 @@
+"""From a request to a scene: the photo decoded, boxes checked, labels looked up."""

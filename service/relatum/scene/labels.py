@@ -1,0 +1,41 @@
+"""Finds the row of a model's label tables for a name from any detector."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from pydantic import BaseModel
+
+GENERIC = 0
+"""The row for a name that the model doesn't know."""
+
+_SEPARATORS = re.compile(r"[\s_\-]+")
+_PLURALS = (("s", ""), ("es", ""), ("ies", "y"), ("ves", "f"), ("ves", "fe"), ("men", "man"))
+
+
+def tidy(name: str) -> str:
+    """`Traffic-Light`, `traffic_light` and ` traffic light ` are one name."""
+    return _SEPARATORS.sub(" ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+def spellings(name: str) -> Iterator[str]:
+    """The tidy name, then what its singular may be. Order matters: `glasses` is not `glass`."""
+    name = tidy(name)
+    yield name
+    for plural, singular in _PLURALS:
+        if name.endswith(plural):
+            yield name.removesuffix(plural) + singular
+
+
+class Vocabulary(BaseModel):
+    """A bundle's `labels.json`."""
+
+    trained: list[str | None]
+    """The label of each table row; None for the generic row."""
+    rows: dict[str, int]
+    """Every known name, tidy, and the row that it is read as."""
+
+    def row(self, name: str) -> int:
+        if name in self.rows:
+            return self.rows[name]
+        return next((self.rows[form] for form in spellings(name) if form in self.rows), GENERIC)

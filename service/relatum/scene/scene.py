@@ -1,0 +1,90 @@
+"""The scene: all that scoring needs to know about a request's photo and objects."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from relatum.arrays import Floats, Indices
+from relatum.contract import Notice, Request
+from relatum.errors import InvalidRequest, quote
+from relatum.scene.labels import GENERIC, Vocabulary, tidy
+from relatum.scene.layout import frame_of, read_boxes
+from relatum.scene.photo import Photo
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The `n` objects that have any area, in the caller's order."""
+
+    size: tuple[int, int]
+    """Width and height of the caller's frame."""
+    photo: Photo | None
+    indices: Indices
+    """`[n]`, each object's position in the request."""
+    xyxy: Floats
+    """float32 `[n, 4]`, fractions of the frame."""
+    labels: Indices
+    """`[n]`, rows of the label tables."""
+    confidences: Floats
+    """`[n]`, from 0 to 1."""
+    pairs: Indices | None
+    """`[m, 2]`, the distinct pairs that the caller vouches for, as positions in this scene."""
+    read_as: dict[str, str | None]
+    warnings: list[Notice]
+
+
+def read_scene(request: Request, photo: Photo | None, vocabulary: Vocabulary) -> Scene:
+    objects = request.objects or []
+    size, frame_warnings = frame_of(request, photo)
+    xyxy, has_area, box_warnings = read_boxes(request, size)
+    rows, label_warnings = _read_labels(request, vocabulary)
+    indices = np.flatnonzero(has_area)
+    return Scene(
+        size=size,
+        photo=photo,
+        indices=indices,
+        xyxy=xyxy[indices],
+        labels=np.array([rows[item.label] for item in objects], dtype=np.int64)[indices],
+        confidences=np.array([item.score for item in objects])[indices],
+        pairs=_read_pairs(request, indices),
+        read_as={label: vocabulary.trained[row] for label, row in rows.items()},
+        warnings=frame_warnings + box_warnings + label_warnings,
+    )
+
+
+def _read_labels(request: Request, vocabulary: Vocabulary) -> tuple[dict[str, int], list[Notice]]:
+    rows: dict[str, int] = {}
+    notices = []
+    for index, item in enumerate(request.objects or []):
+        if item.label in rows:
+            continue
+        rows[item.label] = vocabulary.row(item.label)
+        if rows[item.label] == GENERIC:
+            notices.append(_unknown(item.label, f"objects[{index}].label"))
+    return rows, notices
+
+
+def _unknown(label: str, field: str) -> Notice:
+    if not tidy(label).replace(".", "").strip("0123456789"):
+        raise InvalidRequest(
+            field, f"{quote(label)} is not a name. Send the class name, such as 'person'."
+        )
+    message = f"The model doesn't know {quote(label)}, and read it as a generic object."
+    return Notice(code="unknown_label", field=field, message=message)
+
+
+def _read_pairs(request: Request, indices: Indices) -> Indices | None:
+    if request.pairs is None:
+        return None
+    count = len(request.objects or [])
+    for number, (subject, object_) in enumerate(request.pairs):
+        if max(subject, object_) >= count:
+            message = f"There are {count} objects, and indices start at 0."
+            raise InvalidRequest(f"pairs[{number}]", message)
+        if subject == object_:
+            raise InvalidRequest(f"pairs[{number}]", "A pair needs two different objects.")
+    positions = np.full(count, -1)
+    positions[indices] = np.arange(len(indices))
+    distinct = sorted({(subject, object_) for subject, object_ in request.pairs})
+    pairs = positions[np.array(distinct, dtype=np.int64).reshape(-1, 2)]
+    return pairs[(pairs >= 0).all(axis=1)]
