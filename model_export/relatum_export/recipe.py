@@ -2,9 +2,9 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from relatum.bundle.manifest import Link, Window
 from relatum.contract import parse
@@ -41,6 +41,8 @@ class Source(Section):
     """Its weight in the geometry-and-label model."""
     visual_weight: float = Field(default=1.0, ge=0)
     """Its weight in the visual model."""
+    respell: dict[str, str] = {}
+    """Other names for its labels. The evaluator measures what using them costs."""
 
 
 class Labels(Section):
@@ -60,25 +62,30 @@ class Schedule(Section):
     weight_decay: float = Field(default=0.0, ge=0)
     least_steps: int = 300
     """A small data set gets more epochs, until it has had this many updates."""
+    most_steps: Positive | None = None
 
 
 class Pairs(Schedule):
     """P(predicate | boxes, labels)."""
 
-    model: Literal["mlp", "linear", "none", "frequency", "trees"] = "mlp"
+    model: Literal["mlp", "linear", "none", "frequency", "trees", "rates"] = "mlp"
     classes: Literal["context", "predicate", "triplet"] = "context"
     """For `linear`: what each classifier belongs to."""
     link: Link = "sigmoid"
     context: Positive = 20
     width: Positive = 256
+    layers: Positive = 1
     dropout: Share = 0.2
     label_dropout: Share = 0.05
+    contrast: float = Field(default=0.0, ge=0)
+    """Weight of a softmax loss beside the sigmoids', on the first source. It helps rare predicates."""
     jitter: Share = 0.05
     folds: int = Field(default=5, ge=2)
     """One fold is for validation."""
     distil: bool = False
     """Train a net for each fold, and distil them all into the one that is served."""
     calibrate: bool = True
+    confidence_power: float = Field(default=1.0, gt=0)
     specificity_scale: float = Field(default=1.0, ge=0)
     language_prior: str | None = None
     """`fitted`, or the path of Lu's `Wb.mat`."""
@@ -108,6 +115,9 @@ class Visual(Schedule):
     marks: bool = False
     """Tell the head where the subject and the object are."""
     cap: float | None = Field(default=None, gt=0)
+    """The most that pixels can move a logit. A lower cap prunes more crops."""
+    source_caps: dict[str, Annotated[float, Field(gt=0)]] = {}
+    """Another cap for the predicates of a source, by its name."""
     dropout: Share = 0.0
     penalty: float = Field(default=0.0, ge=0)
     """Weight of the squared change to the logits in the loss."""
@@ -115,7 +125,6 @@ class Visual(Schedule):
     batch_size: Positive = 64
     fine_tune: bool = False
     backbone_learning_rate: float = Field(default=1e-4, gt=0)
-    most_steps: Positive | None = None
 
 
 class AttributeSource(Section):
@@ -134,6 +143,7 @@ class Attributes(Schedule):
 
     data: list[AttributeSource] = Field(min_length=1)
     variant: Literal["object", "pooled", "transformer", "generative"] = "generative"
+    channels: Positive = 128
     dropout: Share = 0.3
     batch_size: Positive = 64
     least_lift: float = 2.0
@@ -171,17 +181,26 @@ class Recipe(Section):
     attributes: Attributes | None = None
     memory: Memory | None = None
 
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        if not self.data and not self.memory:
+            raise ValueError("name at least one data set in a [[data]] table")
+        if self.pairs.model in ("trees", "rates") and (self.visual or self.pairs.link != "sigmoid"):
+            raise ValueError(f"pairs.model {self.pairs.model!r} takes a sigmoid and no [visual]")
+        if self.visual and self.visual.fine_tune and self.attributes:
+            raise ValueError("[attributes] needs a frozen backbone, so turn visual.fine_tune off")
+        if self.visual and self.visual.classes == "triplet" and self.visual.pooling == "cat":
+            raise ValueError("visual.classes 'triplet' needs visual.pooling 'mean' or 'at'")
+        return self
+
 
 def read_recipe(name: str | Path) -> Recipe:
     """Read a recipe file, or the shipped recipe of that name."""
     path = _locate(str(name), Path())
     try:
-        recipe = parse(Recipe, _settings(path, ()))
+        return parse(Recipe, _settings(path, ()))
     except InvalidRequest as error:
         raise FileError(f"{path}: {error}") from None
-    if not recipe.data and not recipe.memory:
-        raise FileError(f"{path}: data: Name at least one data set in a [[data]] table.")
-    return recipe
 
 
 def _locate(name: str, folder: Path) -> Path:

@@ -9,7 +9,7 @@ from relatum.errors import FileError
 from relatum.scene.labels import tidy
 from relatum.scene.scene import Scene
 from relatum_export.data.labels import LabelSpace, build_labels
-from relatum_export.data.open_images import read_open_images
+from relatum_export.data.open_images import read_open_images, valid_triplets
 from relatum_export.data.scenes import LabelledScene, Split, read_scenes
 from relatum_export.data.vrd import read_vrd
 from relatum_export.recipe import Recipe, Source
@@ -33,6 +33,8 @@ class Corpus:
     labels: LabelSpace
     predicates: list[str]
     examples: list[Example]
+    valid: set[tuple[int, int, int]]
+    """The (subject, object, predicate) that were seen, or that a source declares valid."""
 
 
 def read_source(source: Source, root: Path) -> Split:
@@ -61,13 +63,33 @@ def read_corpus(recipe: Recipe, root: Path) -> Corpus:
         for name, _ in counts.most_common() if source.adds_predicates else ():
             predicates.setdefault(name, len(predicates))
     names = [{item.label for scene in scenes for item in scene.objects} for scenes in parts]
+    declared = [
+        triplet
+        for source in recipe.data
+        if source.format == "open-images"
+        for triplet in valid_triplets(root / source.train)
+    ]
+    for subject, predicate, object_ in declared:
+        names[0] |= {subject, object_}
+        predicates.setdefault(predicate, len(predicates))
     labels = build_labels(names, recipe.labels, root)
     examples = [
         _example(scene, source, fold, labels, predicates)
         for source, scenes in enumerate(parts)
         for scene, fold in zip(scenes, folds_of(scenes, recipe.pairs.folds), strict=True)
     ]
-    return Corpus(recipe.data, labels, list(predicates), examples)
+    row = labels.vocabulary.row
+    valid = {(row(first), row(second), predicates[name]) for first, name, second in declared}
+    return Corpus(recipe.data, labels, list(predicates), examples, valid or _seen(examples))
+
+
+def _seen(examples: list[Example]) -> set[tuple[int, int, int]]:
+    return {
+        (int(example.scene.labels[subject]), int(example.scene.labels[object_]), predicate)
+        for example in examples
+        for (subject, object_), predicates in example.truth.items()
+        for predicate in predicates
+    }
 
 
 def folds_of(scenes: list[LabelledScene], count: int) -> list[int]:

@@ -10,6 +10,7 @@ from filelock import FileLock
 from relatum.arrays import Floats, Indices, Pixels
 from relatum.bundle.bundle import Bundle, open_bundle
 from relatum.bundle.manifest import Manifest, Window
+from relatum.errors import FileError
 from relatum.job import Job
 from relatum.runtime.backbone import Backbone, backbone_identity
 from relatum.runtime.onnx import OnnxRuntime
@@ -67,6 +68,8 @@ class CachedBackbone(Backbone):
 def frozen_backbone(name: str, scenes: Sequence[LabelledScene]) -> Bundle:
     """A bundle with only this backbone in it, calibrated on these scenes' first photos."""
     photos = calibration_scenes(scenes)
+    if not photos:
+        raise FileError("The recipe reads pixels, and no training scene has an image_path.")
     key = digest(name, [hashlib.sha256(scene.image() or b"").digest() for scene in photos])
     folder = cache_folder() / "backbones" / key
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -1,13 +1,11 @@
 """Reads the CSV files of the Open Images Visual Relationship challenge."""
 
-import csv
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 from relatum.errors import FileError
-from relatum.formats.open_images import IS, read_class_names
-from relatum.formats.text import open_text
+from relatum.formats.open_images import IS, one_file, read_class_names, read_valid_triplets
+from relatum.formats.text import csv_rows
 from relatum_export.data.scenes import LabelledScene, SceneBuilder, Split, report
 
 FRAME = [1000, 1000]
@@ -18,39 +16,21 @@ _EDGES = ("XMin", "YMin", "XMax", "YMax")
 def read_open_images(folder: Path) -> Split:
     """Pair rows become relationships, and "is" rows become their object's attributes."""
     names = read_class_names(folder)
-    train, test = (_one(folder, f"*{part}-vrd*.csv") for part in ("train", "validation"))
+    train, test = (one_file(folder, f"*{part}-vrd*.csv") for part in ("train", "validation"))
     return Split(_read_rows(train, names), _read_rows(test, names))
 
 
 def valid_triplets(folder: Path) -> list[tuple[str, str, str]]:
     """The (subject, predicate, object) combinations that the challenge allows for pairs."""
-    names, path = read_class_names(folder), _one(folder, "*relationship-triplets.csv")
-    return [
-        (names[row["LabelName1"]], row["RelationshipLabel"], names[row["LabelName2"]])
-        for _, row in _rows(path, ("LabelName1", "LabelName2", "RelationshipLabel"))
-        if row["RelationshipLabel"] != IS
-    ]
-
-
-def _one(folder: Path, pattern: str) -> Path:
-    found = sorted(folder.glob(pattern))
-    if len(found) != 1:
-        raise FileError(f"{folder} should hold one file like {pattern}, and holds {len(found)}.")
-    return found[0]
-
-
-def _rows(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, dict[str, str]]]:
-    with open_text(path) as file:
-        reader = csv.DictReader(file, restval="", skipinitialspace=True)
-        if missing := [name for name in columns if name not in (reader.fieldnames or ())]:
-            raise FileError(
-                f"{path}, line 1: no column {missing[0]}. "
-                "The first line must be the challenge's header, separated by commas."
-            )
-        for row in reader:
-            values = {name: row[name].strip() for name in columns}
-            if any(values.values()):
-                yield reader.line_num, values
+    names = read_class_names(folder)
+    try:
+        return [
+            (names[first], predicate, names[second])
+            for first, second, predicate in read_valid_triplets(folder)
+            if predicate != IS
+        ]
+    except KeyError as error:
+        raise FileError(f"{folder}: a valid triplet has the unknown class {error}.") from None
 
 
 def _read_rows(path: Path, names: dict[str, str]) -> list[LabelledScene]:
@@ -58,7 +38,7 @@ def _read_rows(path: Path, names: dict[str, str]) -> list[LabelledScene]:
     columns = ("ImageID", "LabelName1", "LabelName2", "RelationshipLabel", *boxes)
     builders: dict[str, SceneBuilder] = defaultdict(SceneBuilder)
     faults = []
-    for number, row in _rows(path, columns):
+    for number, row in csv_rows(path, columns):
         try:
             _add(builders[row["ImageID"]], row, names)
         except KeyError as error:

@@ -69,7 +69,7 @@ def export_backbone(
     hub = _hub_weights(name) if frozen and trunk.is_vgg else None
     weights = load_weights(hub) if hub else {}
     sample = crops[:2]
-    fp32 = trace(trunk, {"crops": sample}, ["maps"], {"crops": "n"})
+    fp32 = trace(trunk, {"crops": torch.tensor(sample)}, ["maps"], {"crops": "n"})
     with torch.no_grad():
         expected = trunk(torch.tensor(sample)).numpy()
     files = cropping_graphs(trunk)

@@ -2,12 +2,12 @@
 
 import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import onnx
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from relatum.arrays import Array
 from relatum.errors import RelatumError
@@ -24,23 +24,33 @@ class ExportError(RelatumError):
 
 def export_graph(
     module: nn.Module,
-    inputs: Mapping[str, Array],
+    samples: Sequence[Mapping[str, Tensor]],
     outputs: Sequence[str],
     axes: Mapping[str, str],
-    checks: Sequence[Mapping[str, Array]] = (),
+    prepare: Iterable[Callable[[], None]] = (),
 ) -> bytes:
-    """Trace `module` on real `inputs`, and check the graph on those and on each of `checks`.
+    """Export `module`, and fail unless the graph matches it on every one of the real `samples`.
 
-    `axes` names the first axis of each input whose length varies.
+    `axes` names the first axis of each input whose length varies. The steps in `prepare` run
+    before tracing and after the reference is taken, so they are checked too.
     """
-    graph = trace(module, inputs, outputs, axes).SerializeToString()
-    session = OnnxRuntime("cpu").open(graph)
-    for sample in (inputs, *checks):
-        with torch.no_grad():
-            expected = module(*(torch.tensor(sample[name]) for name in inputs))
-        expected = expected if isinstance(expected, tuple) else (expected,)
-        for name, actual, wanted in zip(outputs, session.run(**sample), expected, strict=True):
-            require_match(name, actual, wanted.numpy())
+    with torch.no_grad():
+        results = [module.eval()(*sample.values()) for sample in samples]
+    expected = [result if isinstance(result, tuple) else (result,) for result in results]
+    for step in prepare:
+        step()
+    outputs = outputs[: len(expected[0])]
+    # Tracing would take an axis of length 1 for a constant.
+    traced = {
+        name: torch.cat([value, value]) if name in axes else value
+        for name, value in samples[0].items()
+    }
+    graph = trace(module, traced, outputs, axes).SerializeToString()
+    session = OnnxRuntime("cpu").open(graph, heavy=True)
+    for sample, wanted in zip(samples, expected, strict=True):
+        actual = session.run(**{name: value.numpy() for name, value in sample.items()})
+        for name, got, want in zip(outputs, actual, wanted, strict=True):
+            require_match(name, got, want.numpy())
     return bytes(graph)
 
 
@@ -53,14 +63,14 @@ def require_match(name: str, actual: Array, expected: Array, tolerance: float = 
 
 
 def trace(
-    module: nn.Module, inputs: Mapping[str, Array], outputs: Sequence[str], axes: Mapping[str, str]
+    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], axes: Mapping[str, str]
 ) -> onnx.ModelProto:
     for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(noisy).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             module.cpu().eval(),
-            tuple(map(torch.tensor, inputs.values())),
+            tuple(inputs.values()),
             input_names=list(inputs),
             output_names=list(outputs),
             dynamic_shapes=tuple({0: axes[name]} if name in axes else None for name in inputs),

@@ -42,7 +42,7 @@ class ContextWeights(nn.Module):
     def __init__(self, features: int, predicates: int, context: int) -> None:
         super().__init__()
         self.shape = (predicates, features)
-        self.shared = nn.Parameter(torch.randn(predicates * features) * 0.01)
+        self.shared = nn.Parameter(torch.randn(1, predicates * features) * 0.01)
         self.adapted = nn.Parameter(torch.zeros(context, predicates * features))
 
     def forward(self, context: Tensor | None) -> Tensor:

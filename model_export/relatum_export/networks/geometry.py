@@ -53,12 +53,11 @@ def _rivalry(closeness: Tensor, labels: Tensor, blank: Tensor) -> list[Tensor]:
     """
     alike = (labels[..., :, None] == labels[..., None, :]).float()
     positions = torch.arange(labels.shape[-1], device=labels.device)
-    pull = (closeness * 4).exp()
-    others = pull * (positions[:, None] != positions).float()
+    others = (closeness * 4).exp() * (positions[:, None] != positions).float()
     count = alike.sum(-1).log()
     return [
-        pull / (alike @ others + 1e-12),
-        pull / (others @ alike + 1e-12),
+        others / (alike @ others).clamp(min=1e-12),
+        others / (others @ alike).clamp(min=1e-12),
         count[..., :, None] + blank,
         count[..., None, :] + blank,
         count[..., :, None] * alike + blank,

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from relatum_export.networks.context import LabelContext, make_classifier
-from relatum_export.networks.geometry import FEATURES, PAPER_FEATURES
+from relatum_export.networks.geometry import FEATURES, PAPER_FEATURES, pair_geometry
 from relatum_export.recipe import Pairs
 
 
@@ -35,14 +35,14 @@ class ContextMlp(nn.Module):
     heads are not served.
     """
 
-    def __init__(
-        self, vectors: Tensor, outputs: int, settings: Pairs, layers: int, sources: int
-    ) -> None:
+    def __init__(self, vectors: Tensor, outputs: int, settings: Pairs, sources: int) -> None:
         super().__init__()
         width, self.outputs = settings.width, outputs
         self.standardise = Standardise(FEATURES)
         self.context = LabelContext(vectors, settings.context, settings.label_dropout)
-        self.layers = nn.ModuleList(nn.Linear(n, width) for n in [FEATURES] + [width] * (layers - 1))
+        self.layers = nn.ModuleList(
+            nn.Linear(n, width) for n in [FEATURES] + [width] * (settings.layers - 1)
+        )
         self.films = nn.ModuleList(nn.Linear(settings.context, 2 * width) for _ in self.layers)
         self.dropout = nn.Dropout(settings.dropout)
         self.head = nn.Linear(width + settings.context, outputs)
@@ -100,7 +100,9 @@ class SpatialLinear(nn.Module):
             if settings.classes == "context"
             else None
         )
-        self.classifier = make_classifier(settings.classes, PAPER_FEATURES + 1, seen, settings.context)
+        self.classifier = make_classifier(
+            settings.classes, PAPER_FEATURES + 1, seen, settings.context
+        )
 
     def forward(self, geometry: Tensor, subject: Tensor, object_: Tensor) -> Tensor:
         features = self.standardise(geometry)[:, None, :PAPER_FEATURES]
@@ -124,3 +126,58 @@ class LabelTable(nn.Module):
 
     def forward(self, geometry: Tensor, subject: Tensor, object_: Tensor) -> Tensor:
         return self.table[subject * self.labels + object_]
+
+
+class NoOpinion(nn.Module):
+    """Zero logits, for the paper's models that read pixels alone."""
+
+    def __init__(self, predicates: int) -> None:
+        super().__init__()
+        self.predicates = predicates
+
+    def forward(self, geometry: Tensor, subject: Tensor, object_: Tensor) -> Tensor:
+        return geometry[:, :1].expand(-1, self.predicates) * 0
+
+
+class Calibrated(nn.Module):
+    """Another network, with its logits scaled and shifted."""
+
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net = net
+        self.line = nn.ParameterList([torch.ones(()), torch.zeros(())])
+
+    def adjust(self, logits: Tensor) -> Tensor:
+        scale, shift = self.line
+        return torch.addcmul(shift, logits, scale)
+
+    def forward(self, geometry: Tensor, subject: Tensor, object_: Tensor) -> Tensor:
+        return self.adjust(self.net(geometry, subject, object_))
+
+
+class WithPrior(nn.Module):
+    """Another network, with its probabilities multiplied by a prior from two label tables."""
+
+    def __init__(self, net: nn.Module, by_subject: Tensor, by_object: Tensor) -> None:
+        super().__init__()
+        self.net = net
+        self.tables = nn.ParameterList([by_subject, by_object])
+
+    def forward(self, geometry: Tensor, subject: Tensor, object_: Tensor) -> Tensor:
+        prior = self.tables[0][subject] + self.tables[1][object_]
+        logits: Tensor = self.net(geometry, subject, object_) + prior.clamp(min=0.01).log()
+        return logits
+
+
+class EveryPair(nn.Module):
+    """A scene's geometry and P(related), for all ordered pairs at once."""
+
+    def __init__(self, related: RelatedNet | None) -> None:
+        super().__init__()
+        self.related = related
+
+    def forward(self, xyxy: Tensor, labels: Tensor, aspect: Tensor) -> tuple[Tensor, Tensor]:
+        geometry = pair_geometry(xyxy, labels, aspect)
+        if self.related is None:
+            return geometry, torch.ones_like(geometry[..., 0])
+        return geometry, self.related(geometry, labels[:, None], labels[None]).sigmoid()

@@ -7,7 +7,10 @@ from torch import Tensor, nn
 def coverage(low: Tensor, high: Tensor, cells: int) -> Tensor:
     """How much of each of `cells` equal cells lies between `low` and `high`: `[..., cells]`."""
     edges = torch.arange(cells, device=low.device)
-    return (torch.minimum(high[..., None] * cells, edges + 1) - torch.maximum(low[..., None] * cells, edges)).relu()
+    return (
+        torch.minimum(high[..., None] * cells, edges + 1)
+        - torch.maximum(low[..., None] * cells, edges)
+    ).relu()
 
 
 def box_mask(xyxy: Tensor, cells: int) -> Tensor:

@@ -23,16 +23,15 @@ def fit(
     rows: Tensor,
     schedule: Schedule,
     groups: Iterable[dict[str, Any]] | None = None,
-    most_steps: int | None = None,
 ) -> None:
     """Minimise `loss_of(batch)` over shuffled batches of `rows`, with AdamW and a cosine decay.
 
     `groups` takes the place of the module's parameters where their rates differ.
     """
     steps = max(schedule.epochs * math.ceil(len(rows) / schedule.batch_size), schedule.least_steps)
-    steps = min(steps, most_steps or steps)
+    steps = min(steps, schedule.most_steps or steps)
     optimiser = torch.optim.AdamW(
-        groups or module.parameters(),
+        groups or parameter_groups(module.parameters()),
         lr=schedule.learning_rate,
         weight_decay=schedule.weight_decay,
         fused=True,
@@ -46,6 +45,15 @@ def fit(
         optimiser.step()
         rates.step()
     module.eval()
+
+
+def parameter_groups(parameters: Iterable[Tensor], **settings: float) -> list[dict[str, Any]]:
+    """Biases are spared weight decay: a rare predicate's has to stay far below zero."""
+    every = list(parameters)
+    return [
+        {"params": [item for item in every if item.ndim > 1], **settings},
+        {"params": [item for item in every if item.ndim <= 1], "weight_decay": 0.0, **settings},
+    ]
 
 
 def _rate(progress: float, steps: int) -> float:

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from relatum.bundle.manifest import Link
-from relatum_export.data.corpus import Corpus
 from relatum.scoring.links import IMPOSSIBLE
+from relatum_export.data.corpus import Corpus
 from relatum_export.training.table import PairTable, rows_where
 
 

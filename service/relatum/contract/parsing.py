@@ -17,7 +17,8 @@ _ADVICE = {
     "box": "A box is four finite numbers.",
     "image_size": "Send [width, height] in whole pixels.",
     "pairs": "Send [[subject, object], ...] as indices into objects.",
-    "id": "An id is text or a whole number.",
+    "time": "Send a time with its zone, such as 2027-01-05T08:30:00Z.",
+    "id": "An id is text or a whole number; a camera's is text.",
 }
 
 

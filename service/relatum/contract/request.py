@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from relatum.contract.camera import Camera
 from relatum.contract.fields import Box, Fraction, Input, Name
 
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
@@ -61,3 +62,4 @@ class Request(Input):
     min_attribute_score: Fraction = Field(
         default=0.5, description="Leave out attributes that score less."
     )
+    camera: Camera | None = Field(default=None, description="Refine boxes with its memory.")

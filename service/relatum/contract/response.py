@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, Field
 
+from relatum.contract.camera import CameraReport
 from relatum.contract.fields import Box, Name, omitted_when_unset
 
 
@@ -60,6 +61,7 @@ class Response(BaseModel):
     triplets: list[Triplet] = Field(description="Best first.")
     attributes: list[Attribute] | None = omitted_when_unset("With `attributes`; best first.")
     objects: list[ScoredEntity] | None = omitted_when_unset("Where detected or refined.")
+    camera: CameraReport | None = omitted_when_unset("With `camera`.")
 
 
 class ModelInfo(BaseModel):
@@ -69,5 +71,7 @@ class ModelInfo(BaseModel):
     attributes: list[str]
     needs_image: bool
     has_attention: bool
+    has_memory: bool
     device: str = Field(description="Where its backbone runs; `cpu` for a model without one.")
     precision: str
+    checksum: str = Field(description="It changes whenever the model's files do.")

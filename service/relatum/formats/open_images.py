@@ -1,16 +1,18 @@
 """Open Images' class ids, and the Kaggle submission file of its relationship challenge."""
 
 import csv
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from relatum.contract import BoxFormat, Entity, Response
+from relatum.contract import Entity, Response
 from relatum.errors import FileError, quote
-from relatum.formats.text import open_text
+from relatum.formats.scenes import SceneEntry
+from relatum.formats.text import csv_rows, open_text
 from relatum.scene.boxes import to_xyxy
-from relatum.scene.labels import tidy
+from relatum.scene.labels import spellings, tidy
 
 IS = "is"
 SUBMISSION_HEADER = ("ImageId", "PredictionString")
@@ -32,17 +34,28 @@ _PREDICATES = {
 """The challenge's spelling of each predicate that it has."""
 
 
+def one_file(folder: Path, pattern: str) -> Path:
+    found = sorted(folder.glob(pattern))
+    if len(found) != 1:
+        raise FileError(f"{folder} should hold one file like {pattern}, and holds {len(found)}.")
+    return found[0]
+
+
+def read_valid_triplets(folder: Path) -> list[tuple[str, str, str]]:
+    """The subject's id, the object's or attribute's id and the predicate of each valid triplet."""
+    columns = ("LabelName1", "LabelName2", "RelationshipLabel")
+    rows = csv_rows(one_file(folder, "*relationship-triplets.csv"), columns)
+    return [(row[columns[0]], row[columns[1]], row[columns[2]]) for _, row in rows]
+
+
 def read_class_names(folder: Path) -> dict[str, str]:
     """Each class's and attribute's name by its id, such as `/m/04yx4`."""
     names = {}
     for pattern in ("*classes-vrd.csv", "*attributes-description.csv"):
-        paths = sorted(folder.glob(pattern))
-        if not paths:
-            raise FileError(f"{folder} has no file like {pattern}. Name the challenge's folder.")
-        with open_text(paths[0]) as file:
+        with open_text(path := one_file(folder, pattern)) as file:
             for row in filter(any, reader := csv.reader(file)):
                 if len(row) < 2:
-                    raise FileError(f"{paths[0]}, line {reader.line_num}: expected id,name.")
+                    raise FileError(f"{path}, line {reader.line_num}: expected id,name.")
                 names[row[0].strip()] = tidy(row[1].removeprefix("(made of)"))
     return names
 
@@ -52,24 +65,31 @@ class Submission:
 
     def __init__(self, folder: Path) -> None:
         self._ids = {name: key for key, name in read_class_names(folder).items()}
+        self._valid = set(read_valid_triplets(folder))
 
-    def row(self, response: Response, box_format: BoxFormat, normalized: bool) -> tuple[str, str]:
-        """The box convention is that of the request. What the challenge lacks is left out."""
-        if not str(response.id).isalnum():
-            raise FileError(f"The id {quote(str(response.id))} is not an Open Images ImageID.")
-        scale = 1 if normalized else np.array(response.image_size * 2)
+    def row(self, scene: SceneEntry, answers: Iterable[Response]) -> tuple[str, str]:
+        """Triplets that are not valid in the challenge are left out."""
+        name = str(scene.id).removesuffix(".jpg")
+        if not re.fullmatch(r"\w[\w-]*", name):
+            raise FileError(f"{scene.where}: {quote(name)} is not an Open Images ImageID.")
+        return name, " ".join(
+            found for answer in answers for found in self._predictions(scene, answer)
+        )
+
+    def _predictions(self, scene: SceneEntry, answer: Response) -> Iterator[str]:
+        scale = 1 if scene.fields.get("normalized") else np.array(answer.image_size * 2)
 
         def box(entity: Entity) -> str:
-            xyxy = (to_xyxy(np.array(entity.box), box_format) / scale).clip(0, 1)
-            return " ".join(f"{value:.6f}" for value in xyxy)
+            xyxy = to_xyxy(np.array(entity.box), scene.fields.get("box_format", "xyxy")) / scale
+            return " ".join(f"{value:.6f}" for value in xyxy.clip(0, 1))
 
-        predictions = (
-            f"{score:.6f} {first} {box(subject)} {second} {box(object_)} {predicate}"
-            for score, subject, object_, name, predicate in self._relations(response)
-            if (first := self._ids.get(tidy(subject.label)))
-            and (second := self._ids.get(tidy(name)))
-        )
-        return str(response.id), " ".join(predictions)
+        for score, subject, object_, name, predicate in self._relations(answer):
+            first, second = self._id(subject.label), self._id(name)
+            if first and second and (first, second, predicate) in self._valid:
+                yield f"{score:.6f} {first} {box(subject)} {second} {box(object_)} {predicate}"
+
+    def _id(self, label: str) -> str | None:
+        return next(filter(None, map(self._ids.get, spellings(label))), None)
 
     def _relations(self, response: Response) -> Iterator[tuple[float, Entity, Entity, str, str]]:
         for found in response.triplets:

@@ -1,0 +1,3 @@
+from relatum_export.cli import main
+
+main()

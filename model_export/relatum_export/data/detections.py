@@ -1,0 +1,34 @@
+"""DETR's boxes for training photos, cached photo by photo so that work resumes."""
+
+import hashlib
+from functools import cached_property
+
+from pydantic import TypeAdapter
+
+from relatum.contract import Object, Request
+from relatum.job import Job
+from relatum.runtime.session import Runtime
+from relatum.scene.detector import REPOSITORY, Detector
+from relatum.scene.photo import Photo
+from relatum.storage import cache_folder, digest, replacing
+
+_OBJECTS = TypeAdapter(list[Object])
+
+
+class CachedDetector:
+    def __init__(self, runtime: Runtime, size: int) -> None:
+        self._runtime, self._size = runtime, size
+
+    def detect(self, photo: Photo) -> list[Object]:
+        """Boxes as `xyxy` fractions."""
+        key = digest(REPOSITORY, self._size, hashlib.sha256(photo.data).digest())
+        path = cache_folder() / "detections" / f"{key}.json"
+        if not path.exists():
+            objects = self._detector.detect(Request(normalized=True), photo, Job())
+            with replacing(path) as scratch:
+                scratch.write_bytes(_OBJECTS.dump_json(objects))
+        return _OBJECTS.validate_json(path.read_bytes())
+
+    @cached_property
+    def _detector(self) -> Detector:
+        return Detector(self._runtime, self._size)

@@ -1,0 +1,104 @@
+"""Every figure for a bundle on its recipe's test data."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from relatum.bundle.bundle import Bundle
+from relatum.limits import Limits
+from relatum.predictor import Predictor
+from relatum.runtime.session import Precision, Runtime
+from relatum.scene.labels import tidy
+from relatum_export.data.corpus import read_source
+from relatum_export.data.features import CachedBackbone
+from relatum_export.data.scenes import LabelledScene, Split, read_scenes
+from relatum_export.evaluation.lu import published_hits, read_detections
+from relatum_export.evaluation.tasks import Benchmark, Figures, Types, attribute_map
+from relatum_export.recipe import Recipe, Source
+from relatum_export.training.attributes import described
+
+NO_LIMITS = Limits(max_crops=10**6, max_objects=2000)
+
+
+def evaluate_relations(
+    recipe: Recipe,
+    bundle: Bundle,
+    root: Path,
+    runtime: Runtime,
+    precision: Precision | None = None,
+    quick: bool = False,
+) -> Figures:
+    """`quick` leaves out the tasks that need a crop for every pair."""
+    splits = [read_source(source, root) for source in recipe.data]
+    figures: Figures = {}
+    with Predictor(
+        [bundle], runtime, limits=NO_LIMITS, precision=precision, open_backbone=CachedBackbone
+    ) as predictor:
+        for source, split in zip(recipe.data, splits, strict=True):
+            if source.format == "open-images":
+                figures |= _benchmark(predictor, split, split.test).challenge()
+            elif subsets := _subsets(split, needs_image=bundle.manifest.visual is not None):
+                figures[source.name] = {
+                    name: _figures(
+                        _benchmark(predictor, split, scenes), source, splits, split, root, quick
+                    )
+                    for name, scenes in subsets.items()
+                }
+            if source.format == "vrd" and (root / source.train / "lu").exists():
+                figures["hits_in_lu_results"] = published_hits(root / source.train)
+        for states in recipe.attributes.data if recipe.attributes else ():
+            if states.test:
+                scenes = described(read_scenes(root / states.test))
+                figures.setdefault("attributes", {})[states.name] = attribute_map(predictor, scenes)
+    return figures
+
+
+def _subsets(split: Split, needs_image: bool) -> dict[str, list[LabelledScene]]:
+    """All the test scenes, and those with a photo, as far as the model can read them."""
+    labelled = [scene for scene in split.test if scene.relationships]
+    photos = [scene for scene in labelled if scene.image_path]
+    if len(photos) == len(labelled):
+        return {"all": labelled} if labelled else {}
+    subsets = {"all": [] if needs_image else labelled, "with_photos": photos}
+    return {name: scenes for name, scenes in subsets.items() if scenes}
+
+
+def _benchmark(predictor: Predictor, split: Split, scenes: list[LabelledScene]) -> Benchmark:
+    own = {predicate for _, predicate, _ in _types(split.train)}
+    return Benchmark(predictor, scenes, [p for p in predictor.describe()[0].predicates if p in own])
+
+
+def _figures(
+    benchmark: Benchmark, source: Source, splits: list[Split], split: Split, root: Path, quick: bool
+) -> Figures:
+    figures = {"scenes": len(benchmark.scenes), "rows": sum(map(len, benchmark.truth))}
+    figures |= benchmark.predicate_map()
+    if split is not splits[0]:  # The first source is the one whose habits are served.
+        return figures
+    unseen = {"zero_shot": _types(split.train)}
+    if len(splits) > 1:
+        words = next(iter(benchmark.predictor.models.values())).vocabulary
+        unseen["zero_shot_in_any_source"] = {
+            (
+                words.trained[words.row(first)] or first,
+                name,
+                words.trained[words.row(second)] or second,
+            )
+            for first, name, second in _types(scene for other in splits for scene in other.train)
+        }
+    figures |= benchmark.predicate_detection(unseen, source.respell)
+    if quick:
+        return figures
+    detections = read_detections(root / source.train) if source.format == "vrd" else {}
+    return figures | benchmark.all_pairs() | (benchmark.detection(detections) if detections else {})
+
+
+def _types(scenes: Iterable[LabelledScene]) -> Types:
+    return {
+        (
+            tidy(scene.objects[row.subject].label),
+            row.predicate,
+            tidy(scene.objects[row.object].label),
+        )
+        for scene in scenes
+        for row in scene.relationships
+    }

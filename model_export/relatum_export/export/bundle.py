@@ -1,0 +1,48 @@
+"""From a checkpoint to a bundle."""
+
+from pathlib import Path
+
+from relatum.bundle.bundle import Bundle
+from relatum.bundle.manifest import Manifest
+from relatum.scoring.attributes import ATTRIBUTES
+from relatum.scoring.pairs import PAIRS, PREDICATES
+from relatum.scoring.visual import VISUAL
+from relatum_export.export.backbone import export_backbone
+from relatum_export.export.folder import write_bundle
+from relatum_export.export.graphs import export_graph
+from relatum_export.networks.context import LabelContext
+from relatum_export.networks.trunk import Trunk
+from relatum_export.training.checkpoint import Checkpoint
+from relatum_export.training.relations import TRUNK
+
+_OBJECTS = {"xyxy": "objects", "labels": "objects"}
+_PAIRS = {"subject": "pairs", "object": "pairs"}
+SIGNATURES = {
+    PAIRS: (["features", "related"], _OBJECTS),
+    PREDICATES: (["logits"], _PAIRS | {"features": "pairs"}),
+    VISUAL: (
+        ["change", "attention"],
+        _PAIRS | {"maps": "windows", "map_rows": "pairs", "boxes": "pairs"},
+    ),
+    ATTRIBUTES: (["logits"], _OBJECTS),
+}
+"""Each graph's outputs, and the name of the first axis of each input whose length varies."""
+
+
+def export_bundle(checkpoint: Checkpoint, folder: Path) -> Bundle:
+    manifest, files = Manifest.model_validate(checkpoint.manifest), dict(checkpoint.files)
+    for name, network in checkpoint.networks.items():
+        contexts = [part for part in network.modules() if isinstance(part, LabelContext)]
+        files[name] = export_graph(
+            network,
+            checkpoint.samples[name],
+            *SIGNATURES[name],
+            prepare=[context.precompute for context in contexts],
+        )
+    if checkpoint.trunk and manifest.backbone:
+        trunk = Trunk(manifest.backbone.name)
+        trunk.load_state_dict(checkpoint.trunk)
+        crops = checkpoint.samples[TRUNK][0]["crops"].numpy()
+        spec, graphs = export_backbone(trunk, manifest.backbone.name, crops, frozen=False)
+        manifest, files = manifest.model_copy(update={"backbone": spec}), files | graphs
+    return write_bundle(folder, manifest, files)

@@ -1,0 +1,59 @@
+"""The three steps. They meet in a run's folder: `checkpoint.pt`, `bundle/`, `metrics.json`."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from relatum.bundle.bundle import Bundle
+from relatum.errors import FileError
+from relatum.runtime.session import Precision, Runtime
+from relatum.storage import replacing
+from relatum_export.evaluation.report import evaluate_relations
+from relatum_export.evaluation.tasks import Figures
+from relatum_export.export.bundle import export_bundle
+from relatum_export.export.folder import write_manifest
+from relatum_export.recipe import Recipe
+from relatum_export.training.checkpoint import Checkpoint
+from relatum_export.training.relations import train_relations
+
+CHECKPOINT, BUNDLE, METRICS = "checkpoint.pt", "bundle", "metrics.json"
+
+
+def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    train_relations(recipe, data, runtime).save(out / CHECKPOINT)
+
+
+def export(out: Path) -> Bundle:
+    if not (out / CHECKPOINT).exists():
+        raise FileError(f"{out} has no {CHECKPOINT}. Run `relatum-export train` first.")
+    return export_bundle(Checkpoint.load(out / CHECKPOINT), out / BUNDLE)
+
+
+def evaluate(
+    recipe: Recipe,
+    bundle: Bundle,
+    data: Path,
+    runtime: Runtime,
+    precision: Precision | None = None,
+    quick: bool = False,
+) -> Figures:
+    figures = evaluate_relations(recipe, bundle, data, runtime, precision, quick)
+    if recipe.pairs.model == "trees" and "score" in figures:
+        figures["frequency_score"] = _frequency_figures(recipe, data, runtime)["score"]
+    return bundle.manifest.figures | figures
+
+
+def _frequency_figures(recipe: Recipe, data: Path, runtime: Runtime) -> Figures:
+    """The same recipe with a label-frequency table in place of the trees."""
+    recipe = recipe.model_copy(update={"pairs": recipe.pairs.model_copy(update={"model": "rates"})})
+    with tempfile.TemporaryDirectory() as folder:
+        bundle = export_bundle(train_relations(recipe, data, runtime), Path(folder, BUNDLE))
+        return evaluate_relations(recipe, bundle, data, runtime)
+
+
+def record(figures: Figures, bundle: Bundle, out: Path) -> None:
+    """Write the figures beside the bundle, and into its manifest."""
+    with replacing(out / METRICS) as scratch:
+        scratch.write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
+    write_manifest(bundle.folder, bundle.manifest.model_copy(update={"figures": figures}))

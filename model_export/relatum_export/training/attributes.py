@@ -1,0 +1,172 @@
+"""Trains Context-LGM on the shared feature map, and decides what it may offer."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from sklearn.metrics import average_precision_score
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from relatum.arrays import Floats
+from relatum.errors import FileError
+from relatum.scene.labels import GENERIC, Vocabulary, tidy
+from relatum.scoring.view import FRAME
+from relatum_export.data.corpus import folds_of
+from relatum_export.data.features import CachedBackbone
+from relatum_export.data.scenes import LabelledScene, read_scenes
+from relatum_export.networks.lgm import ContextLgm
+from relatum_export.networks.regions import Projection
+from relatum_export.recipe import Attributes, AttributeSource
+from relatum_export.training.loop import fit, in_batches, training_device
+from relatum_export.training.table import rows_where
+
+FOLDS = 5
+PROJECTION_SAMPLE = 256
+
+
+@dataclass(frozen=True)
+class ObjectTable:
+    """A row for each object whose attributes were labelled."""
+
+    names: list[tuple[int, str]]
+    """Each attribute's source and name."""
+    projection: Projection
+    parts: Tensor
+    scene: Tensor
+    xyxy: Tensor
+    aspect: Tensor
+    truth: Tensor
+    known: Tensor
+    """`[n, attributes]`, true for the attributes of the row's own source."""
+    fold: Tensor
+
+    def score(self, net: ContextLgm, rows: Tensor) -> tuple[Tensor, Tensor]:
+        return net.score(self.parts[rows], self.scene[rows], self.xyxy[rows], self.aspect[rows])
+
+
+def described(scenes: list[LabelledScene]) -> list[LabelledScene]:
+    """The scenes that have a photo and some object with labelled attributes."""
+    return [
+        scene
+        for scene in scenes
+        if scene.image_path and any(item.attributes is not None for item in scene.objects)
+    ]
+
+
+def read_objects(settings: Attributes, root: Path, backbone: CachedBackbone) -> ObjectTable:
+    parts = [described(read_scenes(root / source.train)) for source in settings.data]
+    names = [
+        (number, name)
+        for number, scenes in enumerate(parts)
+        for name in sorted({tidy(a) for s in scenes for o in s.objects for a in o.attributes or []})
+    ]
+    if not names:
+        raise FileError("[attributes] needs scenes with an image_path and objects' attributes.")
+    scenes = [
+        (number, scene, fold)
+        for number, part in enumerate(parts)
+        for scene, fold in zip(part, folds_of(part, FOLDS), strict=True)
+    ]
+
+    def frame_map(labelled: LabelledScene) -> Tensor:
+        return torch.tensor(backbone.extract(labelled.scene(with_photo=True), FRAME, "frame"))
+
+    sample = scenes[:: max(1, len(scenes) // PROJECTION_SAMPLE)]
+    projection = Projection(torch.cat([frame_map(s) for _, s, _ in sample]), settings.channels)
+    rows = [
+        _rows(scene, frame_map(scene), projection, names, source, fold)
+        for source, scene, fold in tqdm(scenes, "features", unit="photo", disable=None, leave=False)
+    ]
+    columns = (torch.cat(column).to(training_device()) for column in zip(*rows, strict=True))
+    return ObjectTable(names, projection, *columns)
+
+
+def _rows(
+    labelled: LabelledScene,
+    maps: Tensor,
+    projection: Projection,
+    names: list[tuple[int, str]],
+    source: int,
+    fold: int,
+) -> tuple[Tensor, ...]:
+    scene = labelled.scene()
+    written = [labelled.objects[index].attributes for index in scene.indices]
+    xyxy = torch.tensor(scene.xyxy[[item is not None for item in written]])
+    sets = [set(map(tidy, item)) for item in written if item is not None]
+    truth = [[owner == source and name in item for owner, name in names] for item in sets]
+    parts, pooled = ContextLgm.regions(projection(maps), xyxy, maps.shape[-1])
+    return (
+        parts,
+        pooled.expand(len(xyxy), -1, -1),
+        xyxy,
+        torch.full((len(xyxy), 1), scene.size[0] / scene.size[1]),
+        torch.tensor(truth, dtype=torch.float32).reshape(-1, len(names)),
+        torch.tensor([owner == source for owner, _ in names]).expand(len(xyxy), -1),
+        torch.full((len(xyxy),), fold),
+    )
+
+
+def fit_lgm(table: ObjectTable, rows: Tensor, settings: Attributes) -> ContextLgm:
+    net = ContextLgm(table.projection, len(table.names), settings.variant, settings.dropout)
+    rate = (table.truth.sum(0) + 1) / (table.known.sum(0) + 2)
+    net.to(rows.device).classifier.bias.data = rate.logit()
+
+    def loss(batch: Tensor) -> Tensor:
+        logits, generative = table.score(net, batch)
+        recognition = nn.functional.binary_cross_entropy_with_logits(
+            logits, table.truth[batch], table.known[batch].float(), reduction="sum"
+        )
+        return recognition / len(batch) + generative
+
+    fit("attributes", net, loss, rows, settings)
+    return net
+
+
+def validate(table: ObjectTable, settings: Attributes, fold: int = 0) -> tuple[Floats, Floats]:
+    """Each attribute's AP on one fold, from a net trained on the others, and its chance level."""
+    net, rows = (
+        fit_lgm(table, rows_where(table.fold != fold), settings),
+        rows_where(table.fold == fold),
+    )
+    logits = in_batches(lambda batch: table.score(net, batch)[0], rows)
+    found, chance = [], []
+    columns = (tensor.T.cpu().numpy() for tensor in (logits, table.truth[rows], table.known[rows]))
+    for scores, truth, known in zip(*columns, strict=True):
+        found.append(average_precision_score(truth[known], scores[known]) if truth.any() else 0)
+        chance.append(truth.sum() / max(1, known.sum()))
+    return np.array(found), np.array(chance)
+
+
+def train_attributes(
+    settings: Attributes, root: Path, backbone: CachedBackbone, vocabulary: Vocabulary
+) -> tuple[ContextLgm, list[str], dict[str, dict[str, float]]]:
+    """The net, the attributes that it offers, and every attribute's validation figures."""
+    table = read_objects(settings, root, backbone)
+    found, chance = validate(table, settings)
+    needed = np.minimum(settings.least_lift * chance, (1 + chance) / 2)
+    kept = np.flatnonzero(found >= np.maximum(needed, chance + settings.least_gain)).tolist()
+    if not kept:
+        raise FileError("No attribute clearly beats chance on validation. Add training scenes.")
+    net = fit_lgm(table, rows_where(table.fold >= 0), settings).cpu()
+    names = [table.names[column] for column in kept]
+    offered = [_offered(settings.data[source], name, vocabulary) for source, name in names]
+    net.offer(torch.stack(offered, dim=1), torch.tensor(kept))
+    figures = {
+        name: {"ap": round(100 * float(ap), 1), "chance": round(100 * float(level), 1)}
+        for (_, name), ap, level in zip(table.names, found, chance, strict=True)
+    }
+    return net, [name for _, name in names], figures
+
+
+def _offered(source: AttributeSource, name: str, vocabulary: Vocabulary) -> Tensor:
+    """For each label row, whether the attribute can apply to it."""
+
+    def among(labels: list[str]) -> Tensor:
+        rows = {vocabulary.row(label) for label in labels} - {GENERIC}
+        return torch.tensor([row in rows for row in range(len(vocabulary.trained))])
+
+    if allowed := source.only_for.get(name, source.applies_to):
+        return among(allowed)
+    return ~among(source.never_for)

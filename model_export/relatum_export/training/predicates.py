@@ -1,0 +1,178 @@
+"""Trains P(predicate | boxes, labels)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from relatum.scene.labels import GENERIC
+from relatum_export.data.corpus import Corpus
+from relatum_export.networks.pairs import (
+    Calibrated,
+    ContextMlp,
+    LabelTable,
+    NoOpinion,
+    SpatialLinear,
+)
+from relatum_export.recipe import Pairs
+from relatum_export.training.loop import fit, in_batches
+from relatum_export.training.table import rows_where
+from relatum_export.training.truth import Truth, probabilities
+
+SWAPPED_LABELS = 0.2
+"""While distilling, this share of labels is random, so that unseen pairs are copied too."""
+
+
+@dataclass(frozen=True)
+class Task:
+    corpus: Corpus
+    truth: Truth
+    settings: Pairs
+
+    @property
+    def vectors(self) -> Tensor:
+        return torch.tensor(self.corpus.labels.vectors)
+
+    @property
+    def rows(self) -> Tensor:
+        return torch.arange(len(self.truth.pairs), device=self.truth.counts.device)
+
+
+def train_predicates(corpus: Corpus, truth: Truth, settings: Pairs) -> tuple[nn.Module, Tensor]:
+    """The net to serve, and each row's logits from a net that never saw its fold."""
+    task, pairs = Task(corpus, truth, settings), truth.pairs
+    train = partial(_TRAINERS[settings.model], task)
+    held_out, teachers = torch.zeros_like(truth.counts), []
+    for fold in pairs.fold.unique():
+        others, own = rows_where(pairs.fold != fold), rows_where(pairs.fold == fold)
+        teachers.append(net := train(others if len(others) else own))
+        held_out[own] = in_batches(partial(_as_labelled, task, net), own)
+    net = _distil(task, teachers) if settings.distil else train(task.rows)
+    if not settings.calibrate:
+        return net, held_out
+    calibrated = _calibrate(task, net, held_out)
+    return calibrated, calibrated.adjust(held_out).detach()
+
+
+def _as_labelled(task: Task, net: nn.Module, rows: Tensor) -> Tensor:
+    """Logits in the habits of each row's own source."""
+    pairs = task.truth.pairs
+    inputs = pairs.inputs(rows, jittered=net.training)
+    if not isinstance(net, ContextMlp):
+        return torch.as_tensor(net(*inputs))
+    served, habits = net.with_habits(*inputs, pairs.source[rows])
+    return served + habits * task.truth.habitual[pairs.source[rows]]
+
+
+def _fitted(task: Task, net: ContextMlp | SpatialLinear, rows: Tensor) -> nn.Module:
+    truth = task.truth
+    weights = truth.counts.new_tensor([source.weight for source in task.corpus.sources])
+
+    def loss(batch: Tensor) -> Tensor:
+        logits, source = _as_labelled(task, net, batch), truth.pairs.source[batch]
+        losses = truth.loss(logits, batch, task.settings.link) * weights[source]
+        if contrast := task.settings.contrast:
+            losses = losses + contrast * (source == 0) * truth.loss(logits, batch, "softmax")
+        return losses.mean()
+
+    net.to(rows.device).standardise.fit(truth.pairs.geometry[rows, 0])
+    fit("predicates", net, loss, rows, task.settings)
+    return net
+
+
+def _new_mlp(task: Task, settings: Pairs) -> ContextMlp:
+    counts = task.truth.counts
+    net = ContextMlp(task.vectors, counts.shape[1], settings, len(task.corpus.sources))
+    net.head.bias.data = ((counts.sum(0) + 1) / (len(counts) + 2)).log().cpu()
+    return net
+
+
+def _mlp(task: Task, rows: Tensor) -> nn.Module:
+    return _fitted(task, _new_mlp(task, task.settings), rows)
+
+
+def _linear(task: Task, rows: Tensor) -> nn.Module:
+    return _fitted(task, SpatialLinear(task.vectors, task.truth.seen > 0, task.settings), rows)
+
+
+def _frequency(task: Task, rows: Tensor) -> nn.Module:
+    """How often each label pair had each predicate; an unseen pair gets the overall shares."""
+    counts = task.truth.counts[rows]
+    table = torch.zeros_like(task.truth.seen)
+    table.index_put_(tuple(task.truth.pairs.labels[rows].T), counts, accumulate=True)
+    table += (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])
+    shares = table / table.sum(-1, keepdim=True)
+    return LabelTable(shares.log() if task.settings.link == "softmax" else shares.logit(1e-6))
+
+
+def _none(task: Task, _: Tensor) -> nn.Module:
+    return NoOpinion(task.truth.counts.shape[1])
+
+
+_TRAINERS: dict[str, Callable[[Task, Tensor], nn.Module]] = {
+    "mlp": _mlp,
+    "linear": _linear,
+    "frequency": _frequency,
+    "none": _none,
+}
+
+
+def _distil(task: Task, teachers: list[nn.Module]) -> nn.Module:
+    """One net that gives the teachers' mean answer."""
+    quiet = {"dropout": 0.0, "label_dropout": 0.0, "weight_decay": 0.01}
+    settings = task.settings.model_copy(update=quiet | {"epochs": 2 * task.settings.epochs})
+    pairs, link = task.truth.pairs, settings.link
+    student = _new_mlp(task, settings).to(pairs.labels.device)
+    student.standardise.fit(pairs.geometry[:, 0])
+
+    def varied(labels: Tensor) -> Tensor:
+        draw = torch.rand(labels.shape, device=labels.device)
+        others = torch.randint_like(labels, len(task.corpus.labels.vectors))
+        return torch.where(draw < SWAPPED_LABELS, others, labels).masked_fill(draw > 0.97, GENERIC)
+
+    def loss(batch: Tensor) -> Tensor:
+        geometry, subject, object_ = pairs.inputs(batch, jittered=True)
+        inputs = geometry, varied(subject), varied(object_)
+        with torch.no_grad():
+            soft = torch.stack([probabilities(net(*inputs), link) for net in teachers]).mean(0)
+        if link == "softmax":
+            return nn.functional.cross_entropy(student(*inputs), soft)
+        return (
+            nn.functional.binary_cross_entropy_with_logits(student(*inputs), soft) * soft.shape[1]
+        )
+
+    fit("distilling", student, loss, task.rows, settings)
+    return student
+
+
+def _calibrate(task: Task, net: nn.Module, held_out: Tensor) -> Calibrated:
+    """Fit a scale and a shift to the main source's held-out logits."""
+    calibrated = Calibrated(net).to(held_out.device)
+    rows = rows_where(task.truth.pairs.source == 0)
+    optimiser = torch.optim.LBFGS(calibrated.line, line_search_fn="strong_wolfe")
+
+    def closure() -> float:
+        optimiser.zero_grad()
+        losses = task.truth.loss(calibrated.adjust(held_out[rows]), rows, task.settings.link)
+        # The pull towards no change keeps a small or separable data set from running away.
+        scale, shift = calibrated.line
+        loss = (losses.sum() + 10 * ((scale - 1) ** 2 + shift**2)) / len(rows)
+        loss.backward()
+        return float(loss.item())
+
+    optimiser.step(closure)
+    return calibrated.eval()
+
+
+def rarity(truth: Truth, scale: float) -> list[float]:
+    """Minus each predicate's log count, centred so that typical scores keep their size.
+
+    A predicate is counted in the first source that has it.
+    """
+    counts = truth.counts.new_zeros(truth.habitual.shape)
+    counts.index_add_(0, truth.pairs.source, truth.counts)
+    own = counts.gather(0, (counts > 0).int().argmax(0, keepdim=True))[0] + 1
+    offsets = scale * ((own * own.log()).sum() / own.sum() - own.log())
+    return [round(value, 4) for value in offsets.tolist()]

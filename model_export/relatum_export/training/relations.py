@@ -1,0 +1,200 @@
+"""Trains the relationship model that a recipe describes, stage by stage."""
+
+import hashlib
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from relatum.bundle.bundle import LABELS
+from relatum.bundle.manifest import Manifest, VisualSpec
+from relatum.runtime.session import Runtime
+from relatum.scene.scene import Scene
+from relatum.scoring.attributes import ATTRIBUTES
+from relatum.scoring.pairs import PAIRS, PREDICATES, scene_inputs
+from relatum.scoring.view import FRAME
+from relatum.scoring.visual import VISUAL
+from relatum.storage import cache_folder, digest
+from relatum_export.data.corpus import Corpus, read_corpus
+from relatum_export.data.features import (
+    CachedBackbone,
+    calibration_crops,
+    calibration_scenes,
+    frozen_backbone,
+)
+from relatum_export.data.scenes import read_scenes
+from relatum_export.export.folder import files_of
+from relatum_export.networks.pairs import EveryPair
+from relatum_export.networks.trunk import Trunk
+from relatum_export.recipe import Attributes, Recipe, Visual
+from relatum_export.training.attributes import described, train_attributes
+from relatum_export.training.checkpoint import Checkpoint, Inputs, load, save
+from relatum_export.training.loop import training_device
+from relatum_export.training.predicates import rarity, train_predicates
+from relatum_export.training.prior import add_prior
+from relatum_export.training.related import train_related
+from relatum_export.training.table import PairTable, every_pair, rows_where
+from relatum_export.training.trees import train_rates, train_trees
+from relatum_export.training.truth import Truth, read_truth
+from relatum_export.training.visual import VisualTask, fine_tune, train_visual
+
+log = logging.getLogger(__name__)
+
+TRUNK = "trunk"
+"""The key of the crops that a fine-tuned backbone is calibrated on."""
+
+
+def train_relations(recipe: Recipe, root: Path, runtime: Runtime) -> Checkpoint:
+    corpus = read_corpus(recipe, root)
+    for source in recipe.attributes.data if recipe.attributes else ():
+        read_scenes(root / source.train)  # Bad lines are reported now, not after training.
+    torch.manual_seed(recipe.seed)
+    table = every_pair(corpus, recipe.pairs.jitter)
+    truth = read_truth(corpus, table)
+    log.info("%d scenes, %d related pairs.", len(corpus.examples), len(truth.pairs))
+    related, predicates, held_out = _boxes_and_labels(recipe, corpus, table, truth)
+    if recipe.pairs.language_prior:
+        torch.manual_seed(recipe.seed)
+        predicates = add_prior(predicates, recipe.pairs.language_prior, corpus, truth, root)
+
+    checkpoint = Checkpoint(_manifest(recipe, corpus, truth).model_dump())
+    checkpoint.files[LABELS] = corpus.labels.vocabulary.model_dump_json().encode()
+    scenes = [example.scene for example in corpus.examples if len(example.scene.xyxy) > 1]
+    checkpoint.add(PAIRS, EveryPair(related), [_tensors(scene_inputs(s)) for s in scenes[:8]])
+    checkpoint.add(PREDICATES, predicates, [_pair_inputs(table, size) for size in (2, 1, 500)])
+    if recipe.visual or recipe.attributes:
+        backbone = _add_backbone(checkpoint, recipe, corpus, root, runtime)
+        if recipe.visual:
+            task = VisualTask(corpus, truth, held_out, recipe.pairs.link, backbone, recipe.visual)
+            _add_visual(checkpoint, task, recipe.visual, recipe)
+        if recipe.attributes:
+            torch.manual_seed(recipe.seed)
+            _add_attributes(checkpoint, recipe.attributes, corpus, root, backbone)
+        backbone.batcher.close()
+    return checkpoint
+
+
+def _boxes_and_labels(
+    recipe: Recipe, corpus: Corpus, table: PairTable, truth: Truth
+) -> tuple[Any, nn.Module, Tensor]:
+    """P(related), P(predicate) and its held-out logits. Recipes that agree on them share them."""
+    settings = recipe.pairs.model_dump(exclude={"language_prior", "specificity_scale"})
+    inputs = (table.geometry[:, 0], table.labels, table.related, table.fold, truth.counts)
+    arrays = [corpus.labels.vectors, *(tensor.cpu().contiguous().numpy() for tensor in inputs)]
+    code = [path.read_bytes() for path in _code_of_pair_networks()]
+    contents = [hashlib.sha256(item).digest() for item in (*code, *arrays)]
+    key = digest(recipe.seed, recipe.data, settings, recipe.related, sorted(corpus.valid), contents)
+    path = cache_folder() / "pairs" / f"{key}.pt"
+    if not path.exists():
+        save(path, _train_boxes_and_labels(recipe, corpus, table, truth))
+    related, predicates, held_out = load(path, training_device())
+    return related, predicates, held_out
+
+
+def _code_of_pair_networks() -> list[Path]:
+    package = Path(__file__).parent.parent
+    networks = ("context", "geometry", "pairs", "trees")
+    training = ("loop", "predicates", "related", "table", "trees", "truth")
+    return [package / "networks" / f"{name}.py" for name in networks] + [
+        package / "training" / f"{name}.py" for name in training
+    ]
+
+
+def _train_boxes_and_labels(
+    recipe: Recipe, corpus: Corpus, table: PairTable, truth: Truth
+) -> tuple[nn.Module | None, nn.Module, Tensor | None]:
+    # These two score a whole triplet, related or not, so they need no P(related).
+    if recipe.pairs.model == "trees":
+        return None, train_trees(corpus, table, recipe.seed), None
+    if recipe.pairs.model == "rates":
+        return None, train_rates(corpus, table), None
+    predicates, held_out = train_predicates(corpus, truth, recipe.pairs)
+    rows = rows_where(table.fold >= 0)
+    related = train_related(corpus, table, recipe, rows) if recipe.related.enabled else None
+    return related, predicates, held_out
+
+
+def _manifest(recipe: Recipe, corpus: Corpus, truth: Truth) -> Manifest:
+    scenes = Counter(example.source for example in corpus.examples)
+    return Manifest(
+        name=recipe.name,
+        description=recipe.description,
+        predicates=corpus.predicates,
+        rarity=rarity(truth, recipe.pairs.specificity_scale),
+        link=recipe.pairs.link,
+        confidence_power=recipe.pairs.confidence_power,
+        recipe=recipe.model_dump(mode="json"),
+        data={
+            source.name: {
+                "scenes": scenes[number],
+                "pairs": int((truth.pairs.source == number).sum()),
+            }
+            for number, source in enumerate(corpus.sources)
+        },
+    )
+
+
+def _add_backbone(
+    checkpoint: Checkpoint, recipe: Recipe, corpus: Corpus, root: Path, runtime: Runtime
+) -> CachedBackbone:
+    scenes = [example.labelled for example in corpus.examples]
+    if recipe.attributes:
+        scenes += read_scenes(root / recipe.attributes.data[0].train)
+    bundle = frozen_backbone(recipe.backbone, scenes)
+    checkpoint.files |= files_of(bundle)
+    checkpoint.manifest["backbone"] = bundle.manifest.model_dump()["backbone"]
+    return CachedBackbone(bundle, runtime)
+
+
+def _add_visual(checkpoint: Checkpoint, task: VisualTask, settings: Visual, recipe: Recipe) -> None:
+    torch.manual_seed(recipe.seed)
+    if settings.fine_tune:
+        trunk = Trunk(recipe.backbone)
+        head = fine_tune(task, trunk)
+        scenes = calibration_scenes([example.labelled for example in task.corpus.examples])
+        checkpoint.trunk = dict(trunk.cpu().state_dict())
+        checkpoint.samples[TRUNK] = [_tensors({"crops": calibration_crops(trunk, scenes)})]
+    else:
+        head = train_visual(task)
+    samples = []
+    for rows in (task.rows()[[0, -1, -1]], task.rows()[:1], task.rows()[:12]):
+        maps, map_rows, boxes = task.read(rows, task.maps)
+        subject, object_ = task.truth.pairs.labels[rows].T
+        inputs = {"maps": maps, "map_rows": map_rows, "boxes": boxes}
+        samples.append(_tensors(inputs | {"subject": subject, "object": object_}))
+    caps = None if head.caps is None else head.caps.tolist()
+    spec = VisualSpec(window=settings.window, caps=caps, has_attention=head.attention is not None)
+    checkpoint.manifest["visual"] = spec.model_dump()
+    checkpoint.add(VISUAL, head, samples)
+
+
+def _add_attributes(
+    checkpoint: Checkpoint,
+    settings: Attributes,
+    corpus: Corpus,
+    root: Path,
+    backbone: CachedBackbone,
+) -> None:
+    vocabulary = corpus.labels.vocabulary
+    net, names, figures = train_attributes(settings, root, backbone, vocabulary)
+    checkpoint.manifest["attributes"] = names
+    checkpoint.manifest["figures"]["attribute_validation"] = figures
+
+    def inputs(scene: Scene) -> Inputs:
+        return _tensors({"maps": backbone.extract(scene, FRAME, "frame")} | scene_inputs(scene))
+
+    scenes = described(read_scenes(root / settings.data[0].train))[:6]
+    checkpoint.add(ATTRIBUTES, net, [inputs(s.scene(vocabulary, with_photo=True)) for s in scenes])
+
+
+def _pair_inputs(table: PairTable, count: int) -> Inputs:
+    rows = torch.tensor(np.linspace(0, len(table) - 1, count), dtype=torch.long)
+    return _tensors(dict(zip(("features", "subject", "object"), table.inputs(rows), strict=True)))
+
+
+def _tensors(arrays: dict[str, Any]) -> Inputs:
+    return {name: torch.as_tensor(array).cpu().clone() for name, array in arrays.items()}

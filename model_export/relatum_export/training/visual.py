@@ -1,0 +1,151 @@
+"""Trains the visual head on what boxes and labels leave unexplained."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from relatum.arrays import Floats
+from relatum.bundle.manifest import Link
+from relatum.errors import FileError
+from relatum.job import Job
+from relatum.scene.scene import Scene
+from relatum.scoring.view import View, windows_of
+from relatum.scoring.visual import head_inputs
+from relatum_export.data.corpus import Corpus
+from relatum_export.data.features import CachedBackbone
+from relatum_export.networks.regions import Projection
+from relatum_export.networks.trunk import Trunk
+from relatum_export.networks.visual import Regions, VisualHead
+from relatum_export.recipe import Visual
+from relatum_export.training.loop import fit, parameter_groups
+from relatum_export.training.table import rows_where
+from relatum_export.training.truth import Truth
+
+PROJECTION_SAMPLE = 256
+"""Maps that the projection is fitted to."""
+
+
+@dataclass(frozen=True)
+class VisualTask:
+    corpus: Corpus
+    truth: Truth
+    held_out: Tensor
+    """Logits from nets that never saw the row. On in-sample ones there is nothing to learn."""
+    link: Link
+    backbone: CachedBackbone
+    settings: Visual
+
+    def rows(self) -> Tensor:
+        """The rows of the truth that have a photo, each scene's together."""
+        corpus, pairs = self.corpus, self.truth.pairs
+        usable = [
+            bool(example.labelled.image_path) and corpus.sources[example.source].visual_weight > 0
+            for example in corpus.examples
+        ]
+        rows = rows_where(torch.tensor(usable, device=pairs.example.device)[pairs.example])
+        if not len(rows):
+            raise FileError("[visual] needs photos, and no training scene has an image_path.")
+        return rows
+
+    def read(
+        self, rows: Tensor, source: Callable[[Scene, Floats], Floats]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """`source`'s arrays for the rows' distinct windows, each row's place there, and boxes."""
+        pairs, arrays, places, boxes = self.truth.pairs, [], [], []
+        count, numbers = 0, pairs.example[rows].tolist()
+        for number, group in groupby(
+            zip(numbers, pairs.ends[rows].tolist(), strict=True), lambda row: row[0]
+        ):
+            scene = self.corpus.examples[number].labelled.scene(with_photo=True)
+            ends = np.array([row[1] for row in group])
+            windows = windows_of(scene.xyxy[ends], self.settings.window)
+            distinct, place = np.unique(windows, axis=0, return_inverse=True)
+            arrays.append(source(scene, distinct))
+            places.append(place + count)
+            boxes.append(head_inputs(scene, ends, windows)["boxes"])
+            count += len(distinct)
+        first, second, third = (
+            torch.tensor(np.concatenate(part), device=rows.device)
+            for part in (arrays, places, boxes)
+        )
+        return first, second, third
+
+    def maps(self, scene: Scene, windows: Floats) -> Floats:
+        return self.backbone.extract(scene, windows, self.settings.window)
+
+    def crops(self, scene: Scene, windows: Floats) -> Floats:
+        return np.asarray(View(scene, self.backbone, self.settings.window, Job()).crops(windows))
+
+    def loss(self, head: VisualHead, regions: Regions, rows: Tensor) -> Tensor:
+        pairs = self.truth.pairs
+        change, _ = head.score(regions, *pairs.labels[rows].T)
+        logits = self.held_out[rows] + change
+        if self.settings.classes == "triplet":  # Its softmax is over all triplets, and done.
+            losses = -(change * self.truth.counts[rows]).sum(1)
+        else:
+            losses = self.truth.loss(logits, rows, self.link)
+        weights = change.new_tensor([source.visual_weight for source in self.corpus.sources])
+        penalty = self.settings.penalty * change.square().sum(1)
+        return ((losses + penalty) * weights[pairs.source[rows]]).mean()
+
+
+def new_head(task: VisualTask) -> VisualHead:
+    rows = task.rows()
+    sample, *_ = task.read(rows[:: max(1, len(rows) // PROJECTION_SAMPLE)], task.maps)
+    projection = Projection(sample, task.settings.channels)
+    vectors = torch.tensor(task.corpus.labels.vectors)
+    head = VisualHead(projection, vectors, task.truth.seen > 0, _caps(task), task.settings)
+    return head.to(rows.device)
+
+
+def _caps(task: VisualTask) -> Tensor | None:
+    if task.settings.cap is None:
+        return None
+    caps = torch.full_like(task.truth.counts[0], task.settings.cap)
+    for number, source in enumerate(task.corpus.sources):
+        if source.name in task.settings.source_caps:
+            has = task.truth.counts[task.truth.pairs.source == number].any(0)
+            caps[has] = task.settings.source_caps[source.name]
+    return caps
+
+
+@torch.no_grad()
+def stored_regions(task: VisualTask, head: VisualHead, rows: Tensor) -> Regions:
+    """Every row's regions, in half precision."""
+    batches = tqdm(rows.split(64), "features", unit="batch", disable=None, leave=False)
+    parts = [
+        [part.half() for part in head.regions(*task.read(batch, task.maps))] for batch in batches
+    ]
+    return Regions(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def train_visual(task: VisualTask) -> VisualHead:
+    """Train the head on the frozen backbone's cached maps."""
+    head, rows = new_head(task), task.rows()
+    stored = stored_regions(task, head, rows)
+
+    def loss(places: Tensor) -> Tensor:
+        return task.loss(head, Regions(*(part[places].float() for part in stored)), rows[places])
+
+    fit("visual", head, loss, torch.arange(len(rows), device=rows.device), task.settings)
+    return head
+
+
+def fine_tune(task: VisualTask, trunk: Trunk) -> VisualHead:
+    """Train the head and the backbone together, end to end, as the paper does."""
+    head, rows, settings = new_head(task), task.rows(), task.settings
+    trunk.to(rows.device).eval()  # Any batch normalisation keeps its statistics.
+
+    def loss(batch: Tensor) -> Tensor:
+        crops, places, boxes = task.read(batch, task.crops)
+        return task.loss(head, head.regions(trunk(crops), places, boxes), batch)
+
+    groups = parameter_groups(head.parameters())
+    groups += parameter_groups(trunk.parameters(), lr=settings.backbone_learning_rate)
+    fit("fine-tuning", head, loss, rows, settings, groups)
+    return head

@@ -1,0 +1,1 @@
+"""`relatum batch`: any number of scenes through a server, with nothing lost or repeated."""

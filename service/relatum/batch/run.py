@@ -1,0 +1,123 @@
+"""One run over a source of scenes: check it, resume, send what is left."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from relatum.batch.ledger import Ledger, open_ledger
+from relatum.batch.sending import Outcome, calls_of, send
+from relatum.client import Client
+from relatum.contract import Response
+from relatum.contract.problem import Failure
+from relatum.errors import FileError
+from relatum.formats.scenes import SceneEntry
+from relatum.formats.text import numbered_lines
+from relatum.results.tables import printable
+
+FAILURES_SHOWN = 5
+Source = Callable[[], Iterable[SceneEntry]]
+_OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)
+
+
+@dataclass
+class Summary:
+    total: int
+    resumed: int
+    answered: int = 0
+    failed: int = 0
+    first_failures: list[str] = field(default_factory=list)
+
+    def count(self, outcome: Outcome) -> None:
+        if not isinstance(outcome, Failure):
+            self.answered += 1
+            return
+        self.failed += 1
+        if self.failed <= FAILURES_SHOWN:
+            self.first_failures.append(outcome.error.detail)
+
+    def describe(self, seconds: float) -> str:
+        counts = (
+            f"{self.total} scenes: {self.answered} answered in {seconds:.1f} s, "
+            f"{self.resumed} already done, {self.failed} failed."
+        )
+        return "\n".join([*map(printable, self.first_failures), counts])
+
+
+def run_batch(
+    source: Source, options: dict[str, Any], client: Client, out: Path, concurrency: int
+) -> Summary:
+    """`source` is read twice, as a stream. A scene's own fields win over `options`."""
+    with open_ledger(out) as ledger:
+        total, scenes, named_models = _survey(source(), ledger)
+        catalogue = client.models()
+        used = {options.get("model", catalogue.default) if n is None else n for n in named_models}
+        models = {model.name: model.checksum for model in catalogue.models if model.name in used}
+        ledger.resume({"scenes": scenes, "options": options, "models": models})
+        summary = Summary(total, ledger.already_done)
+        left = (e.with_defaults(options) for e in source() if not ledger.is_done(e.id))
+        calls = calls_of(left, catalogue.limits.max_batch_items)
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+            bar = progress.add_task("scenes", total=total, completed=summary.resumed)
+            for outcomes in _as_completed(client, calls, concurrency):
+                ledger.write([outcome.model_dump_json() for outcome in outcomes])
+                for outcome in outcomes:
+                    summary.count(outcome)
+                progress.advance(bar, len(outcomes))
+    return summary
+
+
+def _survey(entries: Iterable[SceneEntry], ledger: Ledger) -> tuple[int, str, set[str | None]]:
+    """How many scenes there are, a fingerprint of them all, and the models that they name."""
+    total, fingerprint, models = 0, hashlib.sha256(), set[str | None]()
+    for entry in entries:
+        if earlier := ledger.expect(entry.id, entry.where):
+            raise FileError(
+                f"{entry.where}: the id {entry.id!r} is also that of {earlier}. Ids must differ."
+            )
+        photo = entry.photo and os.path.normpath(entry.photo.absolute())
+        fingerprint.update(json.dumps([entry.id, entry.fields, photo], sort_keys=True).encode())
+        models.add(str(entry.fields["model"]) if entry.fields.get("model") else None)
+        total += 1
+    return total, fingerprint.hexdigest(), models
+
+
+def _as_completed(
+    client: Client, calls: Iterator[list[SceneEntry]], concurrency: int
+) -> Iterator[list[Outcome]]:
+    """Keep `concurrency` calls in flight, and read ahead no further than that."""
+    threads = ThreadPoolExecutor(concurrency)
+    pending: set[Future[list[Outcome]]] = set()
+    try:
+        while True:
+            while len(pending) < concurrency and (call := next(calls, None)):
+                pending.add(threads.submit(send, client, call))
+            if not pending:
+                return
+            done, pending = wait(pending, return_when=FIRST_COMPLETED)
+            for future in sorted(done, key=lambda future: future.exception() is not None):
+                yield future.result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
+def answers_in(results: Path) -> Iterator[Response]:
+    """The responses of a results file, without its failures."""
+    for number, line in numbered_lines(results):
+        try:
+            outcome = _OUTCOME.validate_json(line)
+        except ValidationError:
+            raise FileError(
+                f"{results}, line {number} is not a result of `relatum batch`."
+            ) from None
+        if isinstance(outcome, Response):
+            yield outcome

@@ -1,0 +1,1 @@
+"""The HTTP service. It knows nothing of tensors: each route calls the `Predictor`."""

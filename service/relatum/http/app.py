@@ -1,0 +1,54 @@
+"""Assembles the ASGI app."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+
+from fastapi import FastAPI
+from starlette.exceptions import HTTPException
+
+from relatum import __version__
+from relatum.http.gate import Gate
+from relatum.http.metrics import Metrics
+from relatum.http.openapi import document
+from relatum.http.problems import on_routing_error
+from relatum.http.routes import add_routes
+from relatum.http.service import Service
+from relatum.http.settings import Settings
+from relatum.predictor import Predictor
+
+
+def create_app(
+    load: Callable[[], Predictor] = Predictor, settings: Settings | None = None
+) -> FastAPI:
+    """`load` is called as the app starts, in the process that will serve."""
+    settings, metrics = settings or Settings(), Metrics()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with load() as predictor:
+            predictor.warm_up()
+            app.state.service = service = Service(predictor, settings)
+            for lane in service.lanes:
+                metrics.queue_depth.labels(lane.name).set_function(partial(getattr, lane, "depth"))
+            for backbone in predictor.backbones.values():
+                backbone.batcher.on_batch = metrics.batch_size.observe
+            yield
+            for lane in service.lanes:
+                lane.close()
+
+    app = FastAPI(
+        title="Relatum",
+        summary="A photo and labelled boxes in, ranked triplets out.",
+        version=__version__,
+        lifespan=lifespan,
+        docs_url=None,  # Both of these pages load scripts from other sites.
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        exception_handlers={HTTPException: on_routing_error},
+    )
+    app.state.metrics = metrics
+    app.add_middleware(Gate, settings=settings, metrics=metrics)
+    add_routes(app)
+    app.openapi = partial(document, app)  # type: ignore[method-assign]
+    return app

@@ -1,0 +1,67 @@
+"""Bounded queues between the event loop and the threads that do the work."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from time import monotonic
+from typing import TypeVar
+
+from starlette.types import Receive
+
+from relatum.errors import Overloaded
+from relatum.job import Job
+
+T = TypeVar("T")
+
+
+class Lane:
+    """Only the event loop's thread calls these methods."""
+
+    def __init__(self, name: str, threads: int, capacity: int) -> None:
+        self.name = name
+        self.depth = 0
+        self._capacity = capacity
+        self._threads = ThreadPoolExecutor(threads, name)
+
+    def check_room(self) -> None:
+        if self.depth >= self._capacity:
+            raise Overloaded("The queue is full (max_queue). Wait for Retry-After, and try again.")
+
+    async def run(self, work: Callable[[], T], job: Job, receive: Receive) -> T:
+        """Run `work` on a thread, and give it up if the caller leaves or the deadline passes."""
+        self.check_room()
+        queued = monotonic()
+
+        def start() -> T:
+            job.seconds["queue"] = monotonic() - queued
+            return work()
+
+        loop = asyncio.get_running_loop()
+        result = loop.run_in_executor(self._threads, start)
+
+        async def watch_caller() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            job.cancelled = True
+            result.cancel()
+
+        watcher = loop.create_task(watch_caller())
+        timer = loop.call_later(job.deadline - queued + _GRACE_SECONDS, result.cancel)
+        self.depth += 1
+        try:
+            return await result
+        except asyncio.CancelledError:
+            job.check()
+            job.cancelled = True
+            raise
+        finally:
+            self.depth -= 1
+            watcher.cancel()
+            timer.cancel()
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+_GRACE_SECONDS = 0.5
+"""Work notices its own deadline, and a batch still returns what it has. This is the backstop."""

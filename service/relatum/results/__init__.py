@@ -1,0 +1,1 @@
+"""A response as a picture, a table or a graph."""

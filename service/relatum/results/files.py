@@ -1,0 +1,45 @@
+"""Writes responses in the format that a file's name asks for."""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TextIO
+
+from relatum.contract import Response
+from relatum.errors import FileError
+from relatum.results.graphs import node_link, write_dot
+from relatum.results.tables import write_csv
+from relatum.storage import replacing
+
+Writer = Callable[[Iterable[Response], TextIO], None]
+
+
+def _write_graphs(responses: Iterable[Response], file: TextIO) -> None:
+    file.writelines(json.dumps(node_link(response)) + "\n" for response in responses)
+
+
+def _write_json(responses: Iterable[Response], file: TextIO) -> None:
+    file.writelines(response.model_dump_json() + "\n" for response in responses)
+
+
+WRITERS: dict[str, Writer] = {
+    ".graph.json": _write_graphs,
+    ".graph.jsonl": _write_graphs,
+    ".json": _write_json,
+    ".csv": write_csv,
+    ".dot": write_dot,
+}
+"""By the end of the name, the longest first. JSON is written a line to a response."""
+
+
+def ending_of(path: Path, allowed: Iterable[str]) -> str:
+    for ending in (allowed := list(allowed)):
+        if path.name.lower().endswith(ending):
+            return ending
+    raise FileError(f"Cannot tell what to write to {path}. End its name in {', '.join(allowed)}.")
+
+
+def write_results(responses: Iterable[Response], path: Path) -> None:
+    write = WRITERS[ending_of(path, WRITERS)]
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        write(responses, file)
