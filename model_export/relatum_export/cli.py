@@ -1,6 +1,7 @@
 """`relatum-export`. Each command imports what it needs, since PyTorch is slow to load."""
 
 import json
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,12 @@ from relatum.runtime.onnx import open_runtime
 from relatum.scene.detector import SIZE
 from relatum_export.recipe import Recipe, read_recipe
 
+
+class Task(StrEnum):
+    ALL_PAIRS = "all-pairs"
+    DETECTION = "detection"
+
+
 app = new_app("Train, export and evaluate Relatum models.")
 
 RecipeName = Annotated[
@@ -20,7 +27,9 @@ RecipeName = Annotated[
 Data = Annotated[Path, Option(exists=True, file_okay=False, help="The root of the recipe's paths.")]
 Out = Annotated[Path, Option(file_okay=False, help="The run's folder.")]
 Seed = Annotated[int | None, Option(help="In place of the recipe's seed.")]
-Quick = Annotated[bool, Option("--quick", help="Leave out the tasks that rank every pair.")]
+Skip = Annotated[
+    list[Task] | None, Option(help="Leave out a task that needs a crop for nearly every pair.")
+]
 
 
 def _recipe(name: str, seed: int | None) -> Recipe:
@@ -54,7 +63,7 @@ def evaluate(
     out: Annotated[
         Path | None, Option(help="The run's folder. By default, the shipped model.")
     ] = None,
-    quick: Quick = False,
+    skip: Skip = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = None,
 ) -> None:
@@ -63,7 +72,7 @@ def evaluate(
     from relatum_export import steps
 
     bundle = open_bundle(out / steps.BUNDLE if out else SHIPPED / settings.name)
-    figures = steps.evaluate(settings, bundle, data, open_runtime(device), precision, quick)
+    figures = steps.evaluate(settings, bundle, data, open_runtime(device), precision, skip or ())
     if out:
         steps.record(figures, bundle, out)
     print(json.dumps(figures, indent=2))
@@ -75,7 +84,7 @@ def run(
     data: Data,
     out: Out,
     seed: Seed = None,
-    quick: Quick = False,
+    skip: Skip = None,
     device: DeviceOption = "auto",
 ) -> None:
     """Train, export and evaluate: writes OUT/bundle and OUT/metrics.json."""
@@ -83,7 +92,7 @@ def run(
     from relatum_export import steps
 
     steps.export(out)
-    evaluate(recipe, data, out, quick, device)
+    evaluate(recipe, data, out, skip, device)
 
 
 @app.command()

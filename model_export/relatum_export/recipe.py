@@ -78,8 +78,12 @@ class Pairs(Schedule):
     dropout: Share = 0.2
     label_dropout: Share = 0.05
     contrast: float = Field(default=0.0, ge=0)
-    """Weight of a softmax loss beside the sigmoids', on the first source. It helps rare predicates."""
+    """Weight of an added softmax loss on the first source, which helps rare predicates."""
+    backwards: float = Field(default=0.0, ge=0)
+    """Weight of a side task on reversed pairs, which helps with unseen label pairs."""
     jitter: Share = 0.05
+    mirror: dict[str, str] | None = None
+    """Also train on mirrored boxes. The table pairs up predicates that a mirror swaps."""
     folds: int = Field(default=5, ge=2)
     """One fold is for validation."""
     distil: bool = False
@@ -100,6 +104,7 @@ class Related(Schedule):
     learning_rate: float = Field(default=5e-3, gt=0)
     weight_decay: float = Field(default=0.05, ge=0)
     width: Positive = 64
+    label_dropout: Share = 0.03
 
 
 class Visual(Schedule):
@@ -146,9 +151,11 @@ class Attributes(Schedule):
     channels: Positive = 128
     dropout: Share = 0.3
     batch_size: Positive = 64
-    least_lift: float = 2.0
+    neighbour_learning_rate: float = Field(default=0.05, ge=0)
+    """For the term from touching objects' labels. At 0 it is off, as in the paper."""
+    least_lift: float = 1.4
     """An attribute is offered only if its validation AP is this many times chance..."""
-    least_gain: float = 0.1
+    least_gain: float = 0.05
     """...or halfway from chance to perfect, and in either case this much above chance."""
 
 
@@ -164,6 +171,12 @@ class Memory(Schedule):
     detector_size: Positive = 480
     seconds_per_frame: float = Field(default=0.04, gt=0)
     """For photos that have frame numbers and no times."""
+    dropout: Share = 0.5
+    epochs: Positive = 6
+    batch_size: Positive = 4
+    learning_rate: float = Field(default=5e-3, gt=0)
+    weight_decay: float = Field(default=1.0, ge=0)
+    least_steps: int = 100
     repeats: Positive = 1
     """Cross-validate with this many seeds."""
 

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 from relatum.bundle.bundle import Bundle
@@ -14,6 +15,7 @@ from relatum_export.export.bundle import export_bundle
 from relatum_export.export.folder import write_manifest
 from relatum_export.recipe import Recipe
 from relatum_export.training.checkpoint import Checkpoint
+from relatum_export.training.memory import train_memory
 from relatum_export.training.relations import train_relations
 
 CHECKPOINT, BUNDLE, METRICS = "checkpoint.pt", "bundle", "metrics.json"
@@ -21,7 +23,10 @@ CHECKPOINT, BUNDLE, METRICS = "checkpoint.pt", "bundle", "metrics.json"
 
 def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    train_relations(recipe, data, runtime).save(out / CHECKPOINT)
+    if recipe.memory:
+        train_memory(recipe, recipe.memory, data, runtime).save(out / CHECKPOINT)
+    else:
+        train_relations(recipe, data, runtime).save(out / CHECKPOINT)
 
 
 def export(out: Path) -> Bundle:
@@ -36,9 +41,11 @@ def evaluate(
     data: Path,
     runtime: Runtime,
     precision: Precision | None = None,
-    quick: bool = False,
+    skip: Collection[str] = (),
 ) -> Figures:
-    figures = evaluate_relations(recipe, bundle, data, runtime, precision, quick)
+    if recipe.memory:  # The served head saw every camera, so its figures come from the folds.
+        return bundle.manifest.figures
+    figures = evaluate_relations(recipe, bundle, data, runtime, precision, skip)
     if recipe.pairs.model == "trees" and "score" in figures:
         figures["frequency_score"] = _frequency_figures(recipe, data, runtime)["score"]
     return bundle.manifest.figures | figures

@@ -44,7 +44,9 @@ def build_response(
     if described is not None:
         names = manifest.attributes
         response.attributes = [
-            Attribute(subject=entity(item.subject), attribute=names[item.attribute], score=item.score)
+            Attribute(
+                subject=entity(item.subject), attribute=names[item.attribute], score=item.score
+            )
             for item in described
         ]
     return response

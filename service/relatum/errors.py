@@ -20,6 +20,10 @@ class DeviceError(RelatumError):
     """The inference device cannot be used, or has stopped working."""
 
 
+class StoreError(RelatumError):
+    """Camera memory cannot be reached."""
+
+
 class FileError(RelatumError):
     """A file that the user named cannot be read as what it should be."""
 
@@ -38,6 +42,14 @@ class InvalidRequest(RelatumError):
 
 class LimitExceeded(InvalidRequest):
     """The request is well formed, but larger than a stated limit."""
+
+
+class BodyTooLarge(LimitExceeded):
+    """The request has too many bytes."""
+
+
+class Overloaded(RelatumError):
+    """There is no room for the request now. It may be sent again."""
 
 
 class Cancelled(RelatumError):

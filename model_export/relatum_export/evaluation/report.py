@@ -1,6 +1,6 @@
 """Every figure for a bundle on its recipe's test data."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from relatum.bundle.bundle import Bundle
@@ -25,9 +25,9 @@ def evaluate_relations(
     root: Path,
     runtime: Runtime,
     precision: Precision | None = None,
-    quick: bool = False,
+    skip: Collection[str] = (),
 ) -> Figures:
-    """`quick` leaves out the tasks that need a crop for every pair."""
+    """`skip` can hold `all-pairs` and `detection`, which need a crop for nearly every pair."""
     splits = [read_source(source, root) for source in recipe.data]
     figures: Figures = {}
     with Predictor(
@@ -39,7 +39,7 @@ def evaluate_relations(
             elif subsets := _subsets(split, needs_image=bundle.manifest.visual is not None):
                 figures[source.name] = {
                     name: _figures(
-                        _benchmark(predictor, split, scenes), source, splits, split, root, quick
+                        _benchmark(predictor, split, scenes), source, splits, split, root, skip
                     )
                     for name, scenes in subsets.items()
                 }
@@ -68,7 +68,12 @@ def _benchmark(predictor: Predictor, split: Split, scenes: list[LabelledScene]) 
 
 
 def _figures(
-    benchmark: Benchmark, source: Source, splits: list[Split], split: Split, root: Path, quick: bool
+    benchmark: Benchmark,
+    source: Source,
+    splits: list[Split],
+    split: Split,
+    root: Path,
+    skip: Collection[str],
 ) -> Figures:
     figures = {"scenes": len(benchmark.scenes), "rows": sum(map(len, benchmark.truth))}
     figures |= benchmark.predicate_map()
@@ -86,10 +91,12 @@ def _figures(
             for first, name, second in _types(scene for other in splits for scene in other.train)
         }
     figures |= benchmark.predicate_detection(unseen, source.respell)
-    if quick:
-        return figures
+    if "all-pairs" not in skip:
+        figures |= benchmark.all_pairs()
     detections = read_detections(root / source.train) if source.format == "vrd" else {}
-    return figures | benchmark.all_pairs() | (benchmark.detection(detections) if detections else {})
+    if detections and "detection" not in skip:
+        figures |= benchmark.detection(detections)
+    return figures
 
 
 def _types(scenes: Iterable[LabelledScene]) -> Types:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from relatum.bundle.bundle import Bundle
 from relatum.bundle.manifest import Manifest
+from relatum.memory.refiner import MEMORY, POOLING
 from relatum.scoring.attributes import ATTRIBUTES
 from relatum.scoring.pairs import PAIRS, PREDICATES
 from relatum.scoring.visual import VISUAL
@@ -25,6 +26,11 @@ SIGNATURES = {
         _PAIRS | {"maps": "windows", "map_rows": "pairs", "boxes": "pairs"},
     ),
     ATTRIBUTES: (["logits"], _OBJECTS),
+    POOLING: (["features"], _OBJECTS),
+    MEMORY: (
+        ["scores", "classes", "short_shares", "long_shares"],
+        {"boxes": "objects", "labels": "objects", "short": "recent", "long": "remembered"},
+    ),
 }
 """Each graph's outputs, and the name of the first axis of each input whose length varies."""
 

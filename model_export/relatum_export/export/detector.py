@@ -22,7 +22,7 @@ class Detr(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.model = DetrForObjectDetection.from_pretrained(REPOSITORY, attn_implementation="eager")
-        names = dict(self.model.config.id2label or {})
+        names = {int(key): name for key, name in (self.model.config.id2label or {}).items()}
         real = sorted(number for number, name in names.items() if name != "N/A")
         self.classes = [names[number] for number in real]
         self.register_buffer("real", torch.tensor(real))

@@ -82,7 +82,7 @@ class TripletClassifier(nn.Module):
         self, features: Tensor, _: Tensor | None, subject: Tensor, object_: Tensor
     ) -> Tensor:
         """Each pair's triplets' log probabilities, among all triplets."""
-        every = self.linear(features[:, 0]).log_softmax(-1)
+        every: Tensor = self.linear(features[:, 0]).log_softmax(-1)
         classes = self.classes[subject * self.labels + object_].long()
         return every.gather(1, classes)
 

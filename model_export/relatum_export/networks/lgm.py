@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from relatum.scene.labels import GENERIC
 from relatum.scoring.links import IMPOSSIBLE
 from relatum_export.networks.regions import Projection, box_mask, pooling_weights
 
@@ -80,7 +81,7 @@ class ContextLgm(nn.Module):
     kept: Tensor
 
     def __init__(
-        self, projection: Projection, attributes: int, variant: str, dropout: float
+        self, projection: Projection, labels: int, attributes: int, variant: str, dropout: float
     ) -> None:
         super().__init__()
         self.variant, self.projection = variant, projection
@@ -96,6 +97,7 @@ class ContextLgm(nn.Module):
         self.background = Posterior(channels, generative)
         self.decoder = nn.Linear(3 * WIDTH, 2 * channels)
         self.classifier = nn.Linear(2 * WIDTH, attributes)
+        self.by_neighbours = nn.Parameter(torch.zeros(2 * labels, attributes))
 
     def offer(self, offered: Tensor, kept: Tensor) -> None:
         """Serve only the attributes `kept`, each for the labels in `offered` `[labels, kept]`."""
@@ -107,6 +109,7 @@ class ContextLgm(nn.Module):
         cells = self.projection(maps)
         parts, scene = self.regions(cells, xyxy, maps.shape[-1])
         logits, _ = self.score(parts, scene, xyxy, aspect[:, None])
+        logits = logits + neighbours(xyxy, labels, len(self.offered)) @ self.by_neighbours
         return logits[:, self.kept] + self.offered[labels]
 
     @staticmethod
@@ -138,6 +141,22 @@ class ContextLgm(nn.Module):
         near, far = self.decoder(torch.cat([object_, context, background], 1))[:, None].chunk(2, 2)
         reconstruction = nn.functional.mse_loss(near * inside + far * (1 - inside), scene)
         return logits, divergence + context_divergence + background_divergence + reconstruction
+
+
+def neighbours(xyxy: Tensor, labels: Tensor, rows: int) -> Tensor:
+    """How much objects of each label touch each object, and how much from below: `[n, 2 * rows]`.
+
+    This is not in the paper, which has no labelled boxes: a chair under a person says a lot.
+    """
+    low, high = xyxy[:, None, :2], xyxy[:, None, 2:]
+    overlap = (torch.minimum(high, xyxy[:, 2:]) - torch.maximum(low, xyxy[:, :2])).relu()
+    area = (high - low)[..., 0] * (high - low)[..., 1]
+    touch = (overlap[..., 0] * overlap[..., 1] / torch.minimum(area, area.T) * 5).clamp(max=1)
+    touch = touch * (1 - (labels[:, None] == labels).float()) * (labels > GENERIC).float()
+    middle = (low + high)[..., 1] / 2
+    below = ((middle.T - middle) / (high - low)[..., 1]).clamp(-1, 1)
+    by_label = (labels[:, None] == torch.arange(rows, device=labels.device)).float()
+    return torch.cat([(touch @ by_label).clamp(max=1), (touch * below @ by_label).clamp(-1, 1)], 1)
 
 
 def _shape(xyxy: Tensor, aspect: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The visual head: what a feature map adds to a pair's logits."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -111,4 +112,4 @@ class MarkedClassifier(nn.Module):
         parts: Tensor = self.linear(features).unflatten(1, (-1, self.predicates))
         if context is None:
             return parts[:, 0]
-        return parts[:, 0] + (context[:, None] @ parts[:, 1:])[:, 0] / context.shape[1] ** 0.5
+        return parts[:, 0] + (context[:, None] @ parts[:, 1:])[:, 0] / math.sqrt(context.shape[1])

@@ -16,10 +16,10 @@ from relatum.scoring.view import FRAME
 from relatum_export.data.corpus import folds_of
 from relatum_export.data.features import CachedBackbone
 from relatum_export.data.scenes import LabelledScene, read_scenes
-from relatum_export.networks.lgm import ContextLgm
+from relatum_export.networks.lgm import ContextLgm, neighbours
 from relatum_export.networks.regions import Projection
 from relatum_export.recipe import Attributes, AttributeSource
-from relatum_export.training.loop import fit, in_batches, training_device
+from relatum_export.training.loop import fit, in_batches, parameter_groups, training_device
 from relatum_export.training.table import rows_where
 
 FOLDS = 5
@@ -37,13 +37,16 @@ class ObjectTable:
     scene: Tensor
     xyxy: Tensor
     aspect: Tensor
+    neighbours: Tensor
     truth: Tensor
     known: Tensor
     """`[n, attributes]`, true for the attributes of the row's own source."""
     fold: Tensor
 
     def score(self, net: ContextLgm, rows: Tensor) -> tuple[Tensor, Tensor]:
-        return net.score(self.parts[rows], self.scene[rows], self.xyxy[rows], self.aspect[rows])
+        inputs = self.parts[rows], self.scene[rows], self.xyxy[rows], self.aspect[rows]
+        logits, generative = net.score(*inputs)
+        return logits + self.neighbours[rows] @ net.by_neighbours, generative
 
 
 def described(scenes: list[LabelledScene]) -> list[LabelledScene]:
@@ -55,7 +58,13 @@ def described(scenes: list[LabelledScene]) -> list[LabelledScene]:
     ]
 
 
-def read_objects(settings: Attributes, root: Path, backbone: CachedBackbone) -> ObjectTable:
+def read_objects(
+    settings: Attributes,
+    root: Path,
+    backbone: CachedBackbone,
+    vocabulary: Vocabulary,
+    projection: Projection | None = None,
+) -> ObjectTable:
     parts = [described(read_scenes(root / source.train)) for source in settings.data]
     names = [
         (number, name)
@@ -74,9 +83,11 @@ def read_objects(settings: Attributes, root: Path, backbone: CachedBackbone) -> 
         return torch.tensor(backbone.extract(labelled.scene(with_photo=True), FRAME, "frame"))
 
     sample = scenes[:: max(1, len(scenes) // PROJECTION_SAMPLE)]
-    projection = Projection(torch.cat([frame_map(s) for _, s, _ in sample]), settings.channels)
+    projection = projection or Projection(
+        torch.cat([frame_map(s) for _, s, _ in sample]), settings.channels
+    )
     rows = [
-        _rows(scene, frame_map(scene), projection, names, source, fold)
+        _rows(scene, vocabulary, frame_map(scene), projection, names, source, fold)
         for source, scene, fold in tqdm(scenes, "features", unit="photo", disable=None, leave=False)
     ]
     columns = (torch.cat(column).to(training_device()) for column in zip(*rows, strict=True))
@@ -85,15 +96,17 @@ def read_objects(settings: Attributes, root: Path, backbone: CachedBackbone) -> 
 
 def _rows(
     labelled: LabelledScene,
+    vocabulary: Vocabulary,
     maps: Tensor,
     projection: Projection,
     names: list[tuple[int, str]],
     source: int,
     fold: int,
 ) -> tuple[Tensor, ...]:
-    scene = labelled.scene()
+    scene = labelled.scene(vocabulary)
     written = [labelled.objects[index].attributes for index in scene.indices]
-    xyxy = torch.tensor(scene.xyxy[[item is not None for item in written]])
+    chosen, every = [item is not None for item in written], torch.tensor(scene.xyxy)
+    xyxy = every[chosen]
     sets = [set(map(tidy, item)) for item in written if item is not None]
     truth = [[owner == source and name in item for owner, name in names] for item in sets]
     parts, pooled = ContextLgm.regions(projection(maps), xyxy, maps.shape[-1])
@@ -102,6 +115,7 @@ def _rows(
         pooled.expand(len(xyxy), -1, -1),
         xyxy,
         torch.full((len(xyxy), 1), scene.size[0] / scene.size[1]),
+        neighbours(every, torch.tensor(scene.labels), len(vocabulary.trained))[chosen],
         torch.tensor(truth, dtype=torch.float32).reshape(-1, len(names)),
         torch.tensor([owner == source for owner, _ in names]).expand(len(xyxy), -1),
         torch.full((len(xyxy),), fold),
@@ -109,7 +123,8 @@ def _rows(
 
 
 def fit_lgm(table: ObjectTable, rows: Tensor, settings: Attributes) -> ContextLgm:
-    net = ContextLgm(table.projection, len(table.names), settings.variant, settings.dropout)
+    labels = table.neighbours.shape[1] // 2
+    net = ContextLgm(table.projection, labels, len(table.names), settings.variant, settings.dropout)
     rate = (table.truth.sum(0) + 1) / (table.known.sum(0) + 2)
     net.to(rows.device).classifier.bias.data = rate.logit()
 
@@ -120,16 +135,23 @@ def fit_lgm(table: ObjectTable, rows: Tensor, settings: Attributes) -> ContextLg
         )
         return recognition / len(batch) + generative
 
-    fit("attributes", net, loss, rows, settings)
+    others = (parameter for parameter in net.parameters() if parameter is not net.by_neighbours)
+    own = {
+        "params": [net.by_neighbours],
+        "lr": settings.neighbour_learning_rate,
+        "weight_decay": 0.02,
+    }
+    fit("attributes", net, loss, rows, settings, [*parameter_groups(others), own])
     return net
 
 
 def validate(table: ObjectTable, settings: Attributes, fold: int = 0) -> tuple[Floats, Floats]:
-    """Each attribute's AP on one fold, from a net trained on the others, and its chance level."""
-    net, rows = (
-        fit_lgm(table, rows_where(table.fold != fold), settings),
-        rows_where(table.fold == fold),
-    )
+    net = fit_lgm(table, rows_where(table.fold != fold), settings)
+    return precisions(net, table, rows_where(table.fold == fold))
+
+
+def precisions(net: ContextLgm, table: ObjectTable, rows: Tensor) -> tuple[Floats, Floats]:
+    """Each attribute's AP on these rows, and its chance level."""
     logits = in_batches(lambda batch: table.score(net, batch)[0], rows)
     found, chance = [], []
     columns = (tensor.T.cpu().numpy() for tensor in (logits, table.truth[rows], table.known[rows]))
@@ -143,7 +165,7 @@ def train_attributes(
     settings: Attributes, root: Path, backbone: CachedBackbone, vocabulary: Vocabulary
 ) -> tuple[ContextLgm, list[str], dict[str, dict[str, float]]]:
     """The net, the attributes that it offers, and every attribute's validation figures."""
-    table = read_objects(settings, root, backbone)
+    table = read_objects(settings, root, backbone, vocabulary)
     found, chance = validate(table, settings)
     needed = np.minimum(settings.least_lift * chance, (1 + chance) / 2)
     kept = np.flatnonzero(found >= np.maximum(needed, chance + settings.least_gain)).tolist()

@@ -52,7 +52,7 @@ def load(path: Path, device: torch.device | str = "cpu") -> Any:
         raise FileError(f"{path} is not a checkpoint of this release. Train again.") from None
 
 
-def _network_classes(base: type) -> Iterator[type]:
+def _network_classes(base: type[nn.Module]) -> Iterator[type]:
     for subclass in base.__subclasses__():
         if subclass.__module__.startswith(("relatum_export.", "torch.nn.modules.")):
             yield subclass

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
 
+from relatum.errors import FileError
 from relatum.scene.labels import GENERIC
 from relatum_export.data.corpus import Corpus
 from relatum_export.networks.pairs import (
@@ -39,6 +40,15 @@ class Task:
     def rows(self) -> Tensor:
         return torch.arange(len(self.truth.pairs), device=self.truth.counts.device)
 
+    @cached_property
+    def mirrored(self) -> list[int]:
+        """The column that each predicate becomes in a mirror."""
+        swaps, names = self.settings.mirror or {}, self.corpus.predicates
+        if unknown := {*swaps, *swaps.values()} - set(names):
+            raise FileError(f"pairs.mirror: the data has no predicate {min(unknown)!r}.")
+        swaps = swaps | {after: before for before, after in swaps.items()}
+        return [names.index(swaps.get(name, name)) for name in names]
+
 
 def train_predicates(corpus: Corpus, truth: Truth, settings: Pairs) -> tuple[nn.Module, Tensor]:
     """The net to serve, and each row's logits from a net that never saw its fold."""
@@ -59,11 +69,25 @@ def train_predicates(corpus: Corpus, truth: Truth, settings: Pairs) -> tuple[nn.
 def _as_labelled(task: Task, net: nn.Module, rows: Tensor) -> Tensor:
     """Logits in the habits of each row's own source."""
     pairs = task.truth.pairs
-    inputs = pairs.inputs(rows, jittered=net.training)
-    if not isinstance(net, ContextMlp):
-        return torch.as_tensor(net(*inputs))
-    served, habits = net.with_habits(*inputs, pairs.source[rows])
-    return served + habits * task.truth.habitual[pairs.source[rows]]
+    copy = pairs.any_copy(rows) if net.training else torch.zeros_like(rows)
+    if isinstance(net, ContextMlp):
+        served, habits = net.with_habits(*pairs.inputs(rows, copy), pairs.source[rows])
+        logits = served + habits * task.truth.habitual[pairs.source[rows]]
+    else:
+        logits = net(*pairs.inputs(rows, copy))
+    if task.settings.mirror:
+        is_mirrored = copy >= pairs.geometry.shape[1] // 2
+        return torch.where(is_mirrored[:, None], logits[:, task.mirrored], logits)
+    return logits
+
+
+def _backwards_loss(task: Task, net: ContextMlp, rows: Tensor) -> Tensor:
+    """A side task with heads of its own: name a pair's predicate, given the pair reversed."""
+    pairs = task.truth.pairs
+    subject, object_ = pairs.labels[rows].T
+    heads = len(task.corpus.sources) + pairs.source[rows]
+    _, logits = net.with_habits(pairs.backwards[rows], object_, subject, heads)
+    return task.truth.loss(logits + net.head.bias.detach(), rows, "softmax")
 
 
 def _fitted(task: Task, net: ContextMlp | SpatialLinear, rows: Tensor) -> nn.Module:
@@ -75,6 +99,10 @@ def _fitted(task: Task, net: ContextMlp | SpatialLinear, rows: Tensor) -> nn.Mod
         losses = truth.loss(logits, batch, task.settings.link) * weights[source]
         if contrast := task.settings.contrast:
             losses = losses + contrast * (source == 0) * truth.loss(logits, batch, "softmax")
+        if task.settings.backwards and isinstance(net, ContextMlp):
+            half = batch[: len(batch) // 2 + 1]
+            backwards = _backwards_loss(task, net, half) * weights[truth.pairs.source[half]]
+            return losses.mean() + task.settings.backwards * backwards.mean()
         return losses.mean()
 
     net.to(rows.device).standardise.fit(truth.pairs.geometry[rows, 0])
@@ -84,7 +112,7 @@ def _fitted(task: Task, net: ContextMlp | SpatialLinear, rows: Tensor) -> nn.Mod
 
 def _new_mlp(task: Task, settings: Pairs) -> ContextMlp:
     counts = task.truth.counts
-    net = ContextMlp(task.vectors, counts.shape[1], settings, len(task.corpus.sources))
+    net = ContextMlp(task.vectors, counts.shape[1], settings, 2 * len(task.corpus.sources))
     net.head.bias.data = ((counts.sum(0) + 1) / (len(counts) + 2)).log().cpu()
     return net
 
@@ -133,7 +161,7 @@ def _distil(task: Task, teachers: list[nn.Module]) -> nn.Module:
         return torch.where(draw < SWAPPED_LABELS, others, labels).masked_fill(draw > 0.97, GENERIC)
 
     def loss(batch: Tensor) -> Tensor:
-        geometry, subject, object_ = pairs.inputs(batch, jittered=True)
+        geometry, subject, object_ = pairs.inputs(batch, pairs.any_copy(batch))
         inputs = geometry, varied(subject), varied(object_)
         with torch.no_grad():
             soft = torch.stack([probabilities(net(*inputs), link) for net in teachers]).mean(0)

@@ -53,7 +53,7 @@ def train_relations(recipe: Recipe, root: Path, runtime: Runtime) -> Checkpoint:
     for source in recipe.attributes.data if recipe.attributes else ():
         read_scenes(root / source.train)  # Bad lines are reported now, not after training.
     torch.manual_seed(recipe.seed)
-    table = every_pair(corpus, recipe.pairs.jitter)
+    table = every_pair(corpus, recipe.pairs)
     truth = read_truth(corpus, table)
     log.info("%d scenes, %d related pairs.", len(corpus.examples), len(truth.pairs))
     related, predicates, held_out = _boxes_and_labels(recipe, corpus, table, truth)
@@ -83,11 +83,19 @@ def _boxes_and_labels(
 ) -> tuple[Any, nn.Module, Tensor]:
     """P(related), P(predicate) and its held-out logits. Recipes that agree on them share them."""
     settings = recipe.pairs.model_dump(exclude={"language_prior", "specificity_scale"})
-    inputs = (table.geometry[:, 0], table.labels, table.related, table.fold, truth.counts)
+    inputs = (
+        table.geometry[:, 0],
+        table.labels,
+        table.related,
+        table.source,
+        table.fold,
+        truth.counts,
+    )
     arrays = [corpus.labels.vectors, *(tensor.cpu().contiguous().numpy() for tensor in inputs)]
+    sources = [(source.weight, source.own_habits) for source in recipe.data]
     code = [path.read_bytes() for path in _code_of_pair_networks()]
-    contents = [hashlib.sha256(item).digest() for item in (*code, *arrays)]
-    key = digest(recipe.seed, recipe.data, settings, recipe.related, sorted(corpus.valid), contents)
+    contents = [hashlib.sha256(item).digest() for item in code + [a.tobytes() for a in arrays]]
+    key = digest(recipe.seed, sources, settings, recipe.related, sorted(corpus.valid), contents)
     path = cache_folder() / "pairs" / f"{key}.pt"
     if not path.exists():
         save(path, _train_boxes_and_labels(recipe, corpus, table, truth))

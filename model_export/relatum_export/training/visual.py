@@ -1,7 +1,7 @@
 """Trains the visual head on what boxes and labels leave unexplained."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -26,6 +26,7 @@ from relatum_export.training.loop import fit, parameter_groups
 from relatum_export.training.table import rows_where
 from relatum_export.training.truth import Truth
 
+HABIT_PRIOR = 3.0
 PROJECTION_SAMPLE = 256
 """Maps that the projection is fitted to."""
 
@@ -94,6 +95,25 @@ class VisualTask:
         return ((losses + penalty) * weights[pairs.source[rows]]).mean()
 
 
+def without_habits(task: VisualTask) -> VisualTask:
+    """Shift the logits until each source's label pairs have the right predicates on average.
+
+    Sources differ in habit and in how many photos they have. A head left to mend that would
+    learn one source's wording from the labels, and nothing from the pixels.
+    """
+    truth, rows = task.truth, task.rows()
+    keys = torch.cat([truth.pairs.source[rows, None], truth.pairs.labels[rows]], dim=1)
+    groups, group = keys.unique(dim=0, return_inverse=True)
+    shifts = task.held_out.new_zeros(len(groups), task.held_out.shape[1])
+    for _ in range(5):  # Damped Newton steps, with a Gaussian prior on each shift.
+        chance = (task.held_out[rows] + shifts[group]).sigmoid()
+        errors = (truth.counts[rows].clamp(max=1) - chance) * truth.known[rows]
+        slope = (-HABIT_PRIOR * shifts).index_add(0, group, errors)
+        curvature = torch.full_like(shifts, HABIT_PRIOR).index_add(0, group, chance * (1 - chance))
+        shifts += (slope / curvature).clamp(-1, 1)
+    return replace(task, held_out=task.held_out.index_add(0, rows, shifts[group]))
+
+
 def new_head(task: VisualTask) -> VisualHead:
     rows = task.rows()
     sample, *_ = task.read(rows[:: max(1, len(rows) // PROJECTION_SAMPLE)], task.maps)
@@ -126,6 +146,12 @@ def stored_regions(task: VisualTask, head: VisualHead, rows: Tensor) -> Regions:
 
 def train_visual(task: VisualTask) -> VisualHead:
     """Train the head on the frozen backbone's cached maps."""
+    if (
+        task.settings.classes != "triplet"
+        and len(task.corpus.sources) > 1
+        and task.link == "sigmoid"
+    ):
+        task = without_habits(task)
     head, rows = new_head(task), task.rows()
     stored = stored_regions(task, head, rows)
 

@@ -1,7 +1,7 @@
 """The results file, and the notes beside it that make a rerun safe.
 
-The results file is the only record of what is done, so the two can never disagree. Ids are
-indexed in a temporary database on disk, which keeps memory flat for any number of scenes.
+The results file is the only record of what is done. The notes say what each scene was when
+it was sent. Ids are indexed in a temporary database on disk, which keeps memory flat.
 """
 
 import json
@@ -18,10 +18,12 @@ from relatum.errors import FileError
 from relatum.storage import replacing
 
 FORMAT_VERSION = 1
-
-
-def _key(name: object) -> str:
-    return json.dumps(name)
+_SCHEMA = """
+CREATE TABLE scenes (
+    id TEXT PRIMARY KEY, place TEXT, request TEXT, photo TEXT,
+    old_request TEXT, old_photo TEXT, done INT DEFAULT 0
+) WITHOUT ROWID
+"""
 
 
 class Ledger:
@@ -30,30 +32,31 @@ class Ledger:
         self._notes = path.with_name(f"{path.name}.resume")
         self._index = index
         self._file: BinaryIO | None = None
-        self.already_done = 0
-        index.execute(
-            "CREATE TABLE scenes (id TEXT PRIMARY KEY, place TEXT, done INT) WITHOUT ROWID"
-        )
+        self.total = self.already_done = 0
+        index.execute(_SCHEMA)
 
-    def expect(self, name: object, where: str) -> str | None:
-        """Register a scene. Returns where its id stood before, if it did."""
-        try:
-            self._index.execute("INSERT INTO scenes VALUES (?, ?, 0)", (_key(name), where))
-        except sqlite3.IntegrityError:
-            return str(self._column("place", name))
-        return None
+    def expect(self, name: object, where: str, request: str, photo: str | None) -> None:
+        """Register a scene, with fingerprints of its request and of its photo's file."""
+        insert = "INSERT OR IGNORE INTO scenes (id, place, request, photo) VALUES (?, ?, ?, ?)"
+        if not self._index.execute(
+            insert, (json.dumps(name), ascii(where), request, photo)
+        ).rowcount:
+            (earlier,) = self._row("place", name)
+            raise FileError(f"{where}: the id {name!r} is also that of {earlier}. Ids must differ.")
+        self.total += 1
 
     def is_done(self, name: object) -> bool:
-        return bool(self._column("done", name))
+        return self._row("done", name) == (1,)
 
-    def resume(self, origin: dict[str, Any]) -> None:
-        """Keep the answers of an earlier run with the same `origin`, and refuse any other's."""
-        origin = {"format_version": FORMAT_VERSION} | origin
+    def resume(self, options: dict[str, Any]) -> None:
+        """Keep an earlier run's answers, or refuse if any of them answers something else."""
         if self._path.exists() and self._path.stat().st_size:
-            self._check_origin(origin)
+            self._read_notes(options)
             self._keep_answers()
-        with replacing(self._notes) as scratch:
-            scratch.write_text(json.dumps(origin), encoding="utf-8")
+        scenes = self._index.execute("SELECT id, request, coalesce(photo, old_photo) FROM scenes")
+        with replacing(self._notes) as scratch, scratch.open("w", encoding="utf-8") as notes:
+            print(json.dumps({"format_version": FORMAT_VERSION, "options": options}), file=notes)
+            notes.writelines(json.dumps(scene) + "\n" for scene in scenes)
         self._file = self._path.open("ab")
 
     def write(self, lines: list[str]) -> None:
@@ -66,39 +69,50 @@ class Ledger:
             os.fsync(self._file.fileno())
             self._file.close()
 
-    def _column(self, column: str, name: object) -> object:
-        query = f"SELECT {column} FROM scenes WHERE id = ?"
-        return self._index.execute(query, (_key(name),)).fetchone()[0]
+    def _row(self, columns: str, name: object) -> Any:
+        query = f"SELECT {columns} FROM scenes WHERE id = ?"
+        return self._index.execute(query, (json.dumps(name),)).fetchone()
 
-    def _check_origin(self, origin: dict[str, Any]) -> None:
+    def _read_notes(self, options: dict[str, Any]) -> None:
+        update = "UPDATE scenes SET old_request = ?, old_photo = ? WHERE id = ?"
         try:
-            earlier = dict(json.loads(self._notes.read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
-            reason = f"{self._notes.name} is missing or damaged, so its origin is unknown"
-        else:
-            changed = [name for name in origin if origin[name] != earlier.get(name)]
-            if not changed:
-                return
-            reason = f"it was made with other {' and '.join(changed)}"
-        raise FileError(
-            f"{self._path} holds results, but {reason}. Choose another --out, or delete it."
-        )
+            with self._notes.open("rb") as notes:
+                header = json.loads(notes.readline())
+                if header["format_version"] > FORMAT_VERSION:
+                    raise self._refusal("a newer release wrote it")
+                if header["options"] != options:
+                    raise self._refusal(f"it was made with other options, {header['options']}")
+                rows = ((request, photo, key) for key, request, photo in map(json.loads, notes))
+                self._index.executemany(update, rows)
+        except (FileNotFoundError, ValueError, TypeError, KeyError):
+            raise self._refusal(f"without {self._notes.name} its origin is unknown") from None
 
     def _keep_answers(self) -> None:
         """Drop failures and torn lines, so that their scenes are sent again."""
-        claim = "UPDATE scenes SET done = 1 WHERE id = ? AND NOT done"
         with (
             replacing(self._path) as scratch,
             scratch.open("wb") as kept,
             self._path.open("rb") as old,
         ):
             for line in old:
-                answer = _answer(line)
-                if answer and self._index.execute(claim, (_key(answer["id"]),)).rowcount:
+                if (answer := _answer(line)) and self._claim(answer["id"]):
                     kept.write(line.rstrip() + b"\n")
                     self.already_done += 1
             kept.flush()
             os.fsync(kept.fileno())
+
+    def _claim(self, name: object) -> bool:
+        """Whether an old answer stands. It doesn't if its photo has been replaced since."""
+        if self._row("request = old_request", name) != (1,):
+            raise self._refusal(f"it was made from other scenes or models: see the id {name!r}")
+        same_photo = "coalesce(photo = old_photo, 1)"
+        claim = f"UPDATE scenes SET done = 1 WHERE id = ? AND NOT done AND {same_photo}"
+        return self._index.execute(claim, (json.dumps(name),)).rowcount > 0
+
+    def _refusal(self, reason: str) -> FileError:
+        return FileError(
+            f"{self._path} holds results, but {reason}. Choose another --out, or delete it."
+        )
 
 
 def _answer(line: bytes) -> dict[str, Any] | None:

@@ -1,6 +1,5 @@
 """One run over a source of scenes: check it, resume, send what is left."""
 
-import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -13,15 +12,16 @@ from pydantic import TypeAdapter, ValidationError
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from relatum.batch.ledger import Ledger, open_ledger
+from relatum.batch.ledger import open_ledger
 from relatum.batch.sending import Outcome, calls_of, send
 from relatum.client import Client
 from relatum.contract import Response
-from relatum.contract.problem import Failure
+from relatum.contract.problem import Catalogue, Failure
 from relatum.errors import FileError
 from relatum.formats.scenes import SceneEntry
 from relatum.formats.text import numbered_lines
 from relatum.results.tables import printable
+from relatum.storage import digest
 
 FAILURES_SHOWN = 5
 Source = Callable[[], Iterable[SceneEntry]]
@@ -57,17 +57,17 @@ def run_batch(
 ) -> Summary:
     """`source` is read twice, as a stream. A scene's own fields win over `options`."""
     with open_ledger(out) as ledger:
-        total, scenes, named_models = _survey(source(), ledger)
         catalogue = client.models()
-        used = {options.get("model", catalogue.default) if n is None else n for n in named_models}
-        models = {model.name: model.checksum for model in catalogue.models if model.name in used}
-        ledger.resume({"scenes": scenes, "options": options, "models": models})
-        summary = Summary(total, ledger.already_done)
+        for entry in source():
+            request = _request_fingerprint(entry.with_defaults(options), catalogue)
+            ledger.expect(entry.id, entry.where, request, _file_fingerprint(entry.photo))
+        ledger.resume(options)
+        summary = Summary(ledger.total, ledger.already_done)
         left = (e.with_defaults(options) for e in source() if not ledger.is_done(e.id))
         calls = calls_of(left, catalogue.limits.max_batch_items)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-            bar = progress.add_task("scenes", total=total, completed=summary.resumed)
+            bar = progress.add_task("scenes", total=summary.total, completed=summary.resumed)
             for outcomes in _as_completed(client, calls, concurrency):
                 ledger.write([outcome.model_dump_json() for outcome in outcomes])
                 for outcome in outcomes:
@@ -76,19 +76,20 @@ def run_batch(
     return summary
 
 
-def _survey(entries: Iterable[SceneEntry], ledger: Ledger) -> tuple[int, str, set[str | None]]:
-    """How many scenes there are, a fingerprint of them all, and the models that they name."""
-    total, fingerprint, models = 0, hashlib.sha256(), set[str | None]()
-    for entry in entries:
-        if earlier := ledger.expect(entry.id, entry.where):
-            raise FileError(
-                f"{entry.where}: the id {entry.id!r} is also that of {earlier}. Ids must differ."
-            )
-        photo = entry.photo and os.path.normpath(entry.photo.absolute())
-        fingerprint.update(json.dumps([entry.id, entry.fields, photo], sort_keys=True).encode())
-        models.add(str(entry.fields["model"]) if entry.fields.get("model") else None)
-        total += 1
-    return total, fingerprint.hexdigest(), models
+def _request_fingerprint(entry: SceneEntry, catalogue: Catalogue) -> str:
+    """Of all that decides the answer but the photo's bytes. A folder may move between runs."""
+    name = entry.fields.get("model") or catalogue.default
+    checksums = [model.checksum for model in catalogue.models if model.name == name]
+    return digest(
+        json.dumps(entry.fields, sort_keys=True), entry.photo and entry.photo.name, checksums
+    )
+
+
+def _file_fingerprint(path: Path | None) -> str | None:
+    if path is None or not os.path.isfile(path):  # noqa: PTH113  This one never raises.
+        return None
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def _as_completed(

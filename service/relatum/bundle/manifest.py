@@ -1,8 +1,8 @@
 """A bundle's `manifest.json`. docs/bundles.md describes each graph's inputs and outputs."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -43,9 +43,14 @@ class BackboneSpec(Part):
 class VisualSpec(Part):
     window: Window
     """What the backbone sees for a pair: its union, or the whole frame."""
-    cap: float | None
-    """The most that pixels can move a logit, either way."""
+    caps: list[float] | None
+    """The most that pixels can move each predicate's logit, either way. None is no limit."""
     has_attention: bool
+
+
+class MemorySpec(Part):
+    classes: list[str]
+    """The labels that a box can be given; empty where only confidences are refined."""
 
 
 class Manifest(Part):
@@ -62,7 +67,17 @@ class Manifest(Part):
     backbone: BackboneSpec | None = None
     visual: VisualSpec | None = None
     attributes: list[str] = []
+    memory: MemorySpec | None = None
     files: dict[str, File] = {}
     recipe: dict[str, Any] = {}
     data: dict[str, Any] = {}
     figures: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        caps = self.visual.caps if self.visual else None
+        if {len(self.rarity), len(caps or self.rarity)} != {len(self.predicates)}:
+            raise ValueError("predicates, rarity and caps differ in length")
+        if (self.visual or self.attributes or self.memory) and not self.backbone:
+            raise ValueError("the model reads pixels and has no backbone")
+        return self

@@ -27,7 +27,7 @@ class _Settings:
         timeout: float = 130,
         retries: int = 6,
     ) -> None:
-        """The key defaults to `RELATUM_API_KEY`. `retries` are for overload and lost connections."""
+        """The key defaults to `RELATUM_API_KEY`. `retries` are for a busy or absent server."""
         key = api_key or os.environ.get("RELATUM_API_KEY")
         self._policy = retry_policy(retries)
         self._connect(

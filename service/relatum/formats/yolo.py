@@ -35,8 +35,8 @@ def read_yolo(path: Path, classes: Classes) -> dict[str, Any]:
 def _object(words: list[str], classes: Classes) -> dict[str, Any]:
     if len(words) not in (5, 6):
         raise ValueError(
-            f"expected `class cx cy w h` and perhaps a confidence, between spaces, not {len(words)} "
-            "values. Polygons and keypoints are not read"
+            f"found {len(words)} values between spaces, and expected `class cx cy w h` and "
+            "perhaps a confidence. Polygons and keypoints are not read"
         )
     number, *box = map(float, words[:5])
     if (label := classes.get(f"{number:g}")) is None:

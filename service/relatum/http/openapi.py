@@ -34,7 +34,7 @@ def _schema(model: type[BaseModel]) -> Json:
 
 def _operation(content: Json, errors: tuple[int, ...], body: Json | None = None) -> Json:
     success = {"200": {"description": "The answer.", "content": content}}
-    replies = success if content else {"204": {"description": "Done."}}
+    replies: Json = success if content else {"204": {"description": "Done."}}
     for status in errors:
         problem = {MEDIA_TYPE: {"schema": _schema(Problem)}}
         replies[str(status)] = {"description": _ERRORS[status], "content": problem}

@@ -68,7 +68,7 @@ async def show_camera(request: Request, id: str) -> Response:
 async def forget_camera(request: Request, id: str) -> Response:
     """Delete a camera's memory."""
     store = _service(request).predictor.store
-    found = store and await run_in_threadpool(store.delete, id)
+    found = store is not None and await run_in_threadpool(store.delete, id)
     return Response(status_code=204) if found else problem_response(_NO_CAMERA)
 
 

@@ -51,7 +51,7 @@ def kept(frame: Array, term: Term) -> Array:
 
 
 def recalled(bank: Array, frame: Array, term: Term) -> Array:
-    """Which of a bank's entries a frame attends to, besides its own: bool `[entries]`.
+    """Which of a bank's entries a frame attends to: bool `[entries]`.
 
     Another model's features mean nothing here, and a retried frame must not meet itself.
     """

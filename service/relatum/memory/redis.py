@@ -61,7 +61,12 @@ class RedisStore:
     def write(self, camera: str, frame: Mapping[Term, Array]) -> None:
         first = next(iter(frame.values()))[0]
         keys = [_CAMERAS]
-        values = [camera, self._max_cameras, f"{int(first['frame']):014x}", float(first["time"])]
+        values: list[Any] = [
+            camera,
+            self._max_cameras,
+            f"{int(first['frame']):014x}",
+            float(first["time"]),
+        ]
         for term, entries in frame.items():
             keys += _keys(camera, term)
             values += [entries.tobytes(), CAPACITY[term] * ENTRY.itemsize]

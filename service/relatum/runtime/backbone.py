@@ -1,13 +1,14 @@
 """Pixels and windows in, feature maps out. Nothing returns to the host on the way."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from itertools import accumulate
 
 import numpy as np
 
-from relatum.arrays import Indices, Pixels
+from relatum.arrays import Array, Indices, Pixels
 from relatum.bundle.bundle import Bundle
+from relatum.bundle.manifest import HubWeights
 from relatum.job import Job
 from relatum.runtime.batcher import Batcher, Work
 from relatum.runtime.session import Precision, Runtime, Tensor
@@ -33,13 +34,13 @@ class Backbone:
         bundle: Bundle,
         runtime: Runtime,
         precision: Precision | None = None,
-        batch_sizes: Sequence[int] | None = None,
+        weights_of: Callable[[HubWeights], Mapping[str, Array]] = load_weights,
     ) -> None:
         spec = bundle.manifest.backbone
         assert spec is not None
         self.crop_size = spec.crop_size
         self.precision = precision or DEFAULT_PRECISIONS[runtime.device]
-        self._batch_sizes = batch_sizes or BATCH_SIZES[runtime.device]
+        self._batch_sizes = BATCH_SIZES[runtime.device]
         self.round_size = min(ROUND_SIZES[runtime.device], max(self._batch_sizes))
         self._upload, self._crop, self._join, self._take = (
             bundle.session(f"backbone/{name}.onnx", runtime)
@@ -47,7 +48,7 @@ class Backbone:
         )
         self._trunk = runtime.open(
             bundle.read(f"backbone/trunk.{self.precision}.onnx"),
-            weights=load_weights(spec.weights) if spec.weights else None,
+            weights=weights_of(spec.weights) if spec.weights else None,
             heavy=True,
         )
         for size in sorted(self._batch_sizes, reverse=True):  # Largest first keeps memory tight.

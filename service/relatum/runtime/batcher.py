@@ -1,17 +1,22 @@
 """One inference thread that serves many requests' crops, in batches and in turn."""
 
 import logging
+import math
 import queue
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from time import monotonic
 
 from relatum.errors import DeviceError, RelatumError
 from relatum.job import Job
 from relatum.runtime.session import Tensor
 
 log = logging.getLogger(__name__)
+
+STUCK_SECONDS = 60.0
+"""A batch that takes this long means that the device has hung."""
 
 
 @dataclass
@@ -45,12 +50,13 @@ class Batcher:
         self._queue: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._failure: str | None = None
+        self._busy_since = math.inf
         self._thread = threading.Thread(target=self._serve, name="backbone", daemon=True)
         self._thread.start()
 
     @property
     def healthy(self) -> bool:
-        return self._failure is None
+        return self._failure is None and monotonic() - self._busy_since < STUCK_SECONDS
 
     def submit(self, crops: Tensor, count: int, job: Job) -> Tensor:
         """Block until these crops' feature maps are ready, or the job is given up."""
@@ -64,6 +70,8 @@ class Batcher:
                 return work.result.result(timeout=0.25)
             except TimeoutError:
                 job.check()
+                if not self.healthy:
+                    raise DeviceError("The inference device has stopped answering.") from None
 
     def close(self) -> None:
         self._queue.put(None)
@@ -74,7 +82,9 @@ class Batcher:
         try:
             while self._receive(waiting):
                 if batch := self._next_batch(waiting):
+                    self._busy_since = monotonic()
                     self._answer(batch)
+                    self._busy_since = math.inf
                 waiting = [work for work in waiting if not work.result.done()]
             self._fail(waiting, "The backbone has been closed.")
         except BaseException as error:

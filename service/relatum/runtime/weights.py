@@ -21,23 +21,36 @@ HUB_FILE = "model.safetensors"
 
 def load_weights(weights: HubWeights) -> dict[str, Array]:
     """From the cache; failing that, from the folder in `RELATUM_WEIGHTS`, or else the hub."""
-    cached = cache_folder() / "weights" / f"{weights.subset_sha256[:32]}.safetensors"
-    if data := _intact(cached, weights):
-        return load(data)
-    if folder := os.environ.get("RELATUM_WEIGHTS"):
-        return load(subset(_local(Path(folder), weights), weights.prefix))
+    data = _intact(_cached(weights), weights)
+    if data is None and os.environ.get("RELATUM_WEIGHTS"):
+        data = _read(weights)  # A folder of the user's needs no writable cache.
+    return load(data or cache_weights(weights))
+
+
+def cache_weights(weights: HubWeights) -> bytes:
+    """Starts that overlap take turns, and a kill leaves either the whole file or none."""
+    cached = _cached(weights)
     try:
         cached.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(cached.with_suffix(".lock")):
-            data = _intact(cached, weights) or subset(_download(weights), weights.prefix)
-            with replacing(cached) as scratch:
-                scratch.write_bytes(data)
+            if (data := _intact(cached, weights)) is None:
+                with replacing(cached) as scratch:
+                    scratch.write_bytes(data := _read(weights))
     except OSError as error:
         raise SetupError(
             f"Cannot write the cache {cached.parent} ({error.strerror}). "
             "Set RELATUM_CACHE to a writable folder."
         ) from error
-    return load(data)
+    return data
+
+
+def _cached(weights: HubWeights) -> Path:
+    return cache_folder() / "weights" / f"{weights.subset_sha256[:32]}.safetensors"
+
+
+def _read(weights: HubWeights) -> bytes:
+    folder = os.environ.get("RELATUM_WEIGHTS")
+    return subset(_local(Path(folder), weights) if folder else _download(weights), weights.prefix)
 
 
 def subset(path: Path, prefix: str) -> bytes:

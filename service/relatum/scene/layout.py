@@ -48,11 +48,11 @@ def read_boxes(request: Request, size: tuple[int, int]) -> tuple[Floats, Array, 
         xyxy = xyxy / (*size, *size)
     _refuse(
         request,
-        (sides(xyxy) < 0).any(axis=1),
+        sides(xyxy).min(axis=1) < 0,
         f"has a negative width or height when read as {request.box_format}. Check box_format.",
     )
     clipped = xyxy.clip(0, 1)
-    has_area = (sides(clipped) >= _THINNEST).all(axis=1)
+    has_area = sides(clipped).min(axis=1) >= _THINNEST
     if has_area.all():
         return clipped.astype(np.float32), has_area, []
     outside = (xyxy[:, :2] > 1) | (xyxy[:, 2:] < 0) | ((sides(clipped) == 0) & (sides(xyxy) > 0))

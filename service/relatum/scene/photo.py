@@ -2,9 +2,10 @@
 
 import io
 import math
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from urllib.parse import unquote
 
 import numpy as np
@@ -32,6 +33,9 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_LARGE_PIXELS = 16_000_000
+_LARGE_DECODE = threading.Lock()
+"""A large photo can take hundreds of megabytes while it is decoded, so they take turns."""
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
@@ -79,7 +83,8 @@ class Photo:
         halvings = max(
             0, math.floor(math.log2(spare)), math.ceil(math.log2(max(self.size) / LONGEST_SIDE))
         )
-        with self._opened() as image:
+        is_large = self.size[0] * self.size[1] > _LARGE_PIXELS
+        with _LARGE_DECODE if is_large else nullcontext(), self._opened() as image:
             reduced = _reduced(image, 2**halvings)
             return np.asarray(reduced if self._turn is None else reduced.transpose(self._turn))
 

@@ -9,6 +9,7 @@ from relatum.job import Job
 from relatum.runtime.session import Runtime
 from relatum.scene.scene import Scene
 from relatum.scoring.links import IMPOSSIBLE, sigmoid
+from relatum.scoring.pairs import scene_inputs
 from relatum.scoring.view import View
 
 ATTRIBUTES = "attributes.onnx"
@@ -31,7 +32,7 @@ class AttributeScorer:
             return []
         maps = view.frame_map
         with job.stage("attributes"):
-            (logits,) = self._head.run(maps=maps, xyxy=scene.xyxy, labels=scene.labels)
+            (logits,) = self._head.run(maps=maps, **scene_inputs(scene))
             scores = scene.confidences[:, None] * sigmoid(logits)
             places = np.argwhere((logits > IMPOSSIBLE / 2) & (scores >= min_score)).tolist()
             found = [Described(row, column, float(scores[row, column])) for row, column in places]

@@ -28,14 +28,17 @@ class Ranked:
 
 
 def shortlist(
-    candidates: Candidates, logits_of: Callable[[slice], Floats], options: Options, cap: float | None
+    candidates: Candidates,
+    logits_of: Callable[[slice], Floats],
+    options: Options,
+    caps: Floats | None,
 ) -> Shortlist:
-    """The pairs that can reach the top k if pixels move each logit by at most `cap`."""
+    """The pairs that can reach the top k if pixels move each logit within `caps`."""
     found: Shortlist | None = None
     for rows in _growing_slices(first=max(32, 3 * options.top_k // options.per_pair)):
         weights, logits = candidates.weights[rows], logits_of(rows)
         more = Shortlist(
-            candidates.ends[rows], weights, logits, *score_range(weights, logits, options, cap)
+            candidates.ends[rows], weights, logits, *score_range(weights, logits, options, caps)
         )
         found = found.joined(more) if found else more
         needed = cut_off(best_per_pair(found.floors, options), options)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from relatum.arrays import Array, Floats, Indices
-from relatum.scoring.links import IMPOSSIBLE, probability_range
+from relatum.scoring.links import IMPOSSIBLE, SETTLED, probability_range
 from relatum.scoring.options import Options
 
 
@@ -22,7 +22,7 @@ class Shortlist:
     floors: Floats
     """`[m, allowed predicates]`; -1 for a triplet that is ruled out."""
     ceilings: Floats
-    attention: dict[int, Floats] = field(default_factory=dict)
+    attention: dict[int, Floats] = field(default_factory=dict, init=False)
     """For settled rows, on request: `[predicates, cells, cells]`."""
 
     def arrays(self) -> tuple[Array, ...]:
@@ -37,20 +37,20 @@ class Shortlist:
 
     def settle(self, rows: Indices, change: Floats, options: Options) -> None:
         """Add what the pixels say to these rows' logits, which fixes their scores."""
-        scores, _ = score_range(self.weights[rows], self.logits[rows] + change, options, cap=0)
+        scores, _ = score_range(self.weights[rows], self.logits[rows] + change, options, SETTLED)
         self.floors[rows] = self.ceilings[rows] = scores
 
 
 def score_range(
-    weights: Floats, logits: Floats, options: Options, cap: float | None
+    weights: Floats, logits: Floats, options: Options, caps: Floats | None
 ) -> tuple[Floats, Floats]:
-    """Floors and ceilings `[m, allowed]`, given that each logit may yet move by `cap`."""
+    """Floors and ceilings `[m, allowed]`, given that each logit may yet move within `caps`."""
     possible = logits[:, options.allowed] > IMPOSSIBLE / 2
 
     def scores(chance: Floats) -> Floats:
         return np.where(possible, weights[:, None] * chance[:, options.allowed], -1.0)
 
-    low, high = probability_range(logits + options.offsets, options.link, cap)
+    low, high = probability_range(logits + options.offsets, options.link, caps)
     floors = scores(low)
     return floors, floors if high is low else scores(high)
 

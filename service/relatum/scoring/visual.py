@@ -31,7 +31,8 @@ class VisualScorer:
     def __init__(self, bundle: Bundle, runtime: Runtime, max_crops: int) -> None:
         assert bundle.manifest.visual is not None
         self.spec = bundle.manifest.visual
-        self._head = bundle.session(VISUAL, runtime)
+        self.caps = None if self.spec.caps is None else np.array(self.spec.caps)
+        self.head = bundle.session(VISUAL, runtime)
         self._max_crops = max_crops
 
     def settle(
@@ -57,7 +58,9 @@ class VisualScorer:
                 some, rows = rows[:MOST_PAIRS_AT_ONCE], rows[MOST_PAIRS_AT_ONCE:]
                 with job.stage("heads"):
                     inputs = head_inputs(scene, found.ends[some], pair_windows[some])
-                    self._score(found, some, maps, chosen.searchsorted(window_of[some]), inputs, options)
+                    self._score(
+                        found, some, maps, chosen.searchsorted(window_of[some]), inputs, options
+                    )
                 best[some], hope[some] = best_per_pair(found.floors[some], options), -1
                 rows = rows[hope[rows] >= cut_off(best, options)] if rows.size else rows
 
@@ -70,7 +73,7 @@ class VisualScorer:
         inputs: dict[str, Array],
         options: Options,
     ) -> None:
-        change, *attention = self._head.run(maps=maps, map_rows=map_rows, **inputs)
+        change, *attention = self.head.run(maps=maps, map_rows=map_rows, **inputs)
         found.settle(rows, change, options)
         if options.attention:
             found.attention.update(zip(rows.tolist(), attention[0], strict=True))

@@ -1,0 +1,1 @@
+"""Measurements through the real interfaces. docs/speed.md gives the commands and the figures."""

@@ -1,0 +1,83 @@
+"""One caller's wait: against the baselines, by box count, and by photo size."""
+
+from typing import Any
+
+import httpx
+import numpy as np
+
+from benchmarks.baseline import PaperMethod, vit_timer
+from benchmarks.calls import Call, Timing, summary, time_call
+from benchmarks.scenes import Case, with_boxes
+
+MODELS = ("cat", "cat-fast", "spatial")
+BOX_COUNTS = (2, 5, 10, 20, 50, 100, 300)
+MEGAPIXELS = (0.3, 1, 12, 48)
+Figures = dict[str, Any]
+
+
+def call_for(case: Case, model: str) -> Call:
+    if model == "spatial":
+        return Call.of(case.request(model, image_size=[1024, 768]))
+    return Call.of(case.request(model), case.photo)
+
+
+def crops_so_far(http: httpx.Client) -> float:
+    lines = http.get("/metrics").text.splitlines()
+    return next(
+        float(line.split()[1]) for line in lines if line.startswith("relatum_crops_computed_total")
+    )
+
+
+def side_by_side(http: httpx.Client, paper: PaperMethod, cases: list[Case]) -> Figures:
+    """Each case goes to the baseline and to every model in turn, so that drift hits all alike."""
+    baseline, crops = [], crops_so_far(http)
+    timings: dict[str, list[Timing]] = {model: [] for model in MODELS}
+    for case in cases:
+        for model in MODELS:
+            timings[model].append(time_call(http, call_for(case, model)))
+        baseline.append(paper.seconds(case))
+    figures: Figures = {
+        "mean_pairs": round(float(np.mean([case.pairs for case in cases])), 1),
+        "mean_crops_for_cat": round((crops_so_far(http) - crops) / len(cases) - 1, 1),
+        "baseline_mean_ms": round(1000 * float(np.mean(baseline))),
+    }
+    for model, own in timings.items():
+        speed_up = sum(baseline) / sum(timing.seconds for timing in own)
+        figures[model] = summary(own) | {"speed_up": round(speed_up, 1)}
+    return figures
+
+
+def by_boxes(http: httpx.Client, paper: PaperMethod, cases: list[Case], repeats: int) -> Figures:
+    return {
+        str(count): side_by_side(http, paper, with_boxes(cases, count, repeats))
+        for count in BOX_COUNTS
+    }
+
+
+def by_megapixels(http: httpx.Client, cases: list[Case], repeats: int) -> Figures:
+    figures: Figures = {}
+    for size in MEGAPIXELS:
+        resized = [case.resized(size) for case in with_boxes(cases, 8, repeats)]
+        figures[str(size)] = {
+            model: summary([time_call(http, call_for(case, model)) for case in resized])
+            for model in MODELS[:2]
+        }
+        cat = figures[str(size)]["cat"]
+        cat["percent_outside_backbone"] = round(
+            100 * (1 - cat["mean_stage_ms"]["backbone"] / cat["mean_ms"]), 1
+        )
+    return figures
+
+
+def against_vit(http: httpx.Client, cases: list[Case], device: str) -> Figures:
+    vit = vit_timer(device)
+    both = [
+        (time_call(http, call_for(case, "cat-fast")).seconds, vit())
+        for case in with_boxes(cases, 20, 20)
+    ]
+    ours, theirs = 1000 * np.median(both, axis=0)
+    return {
+        "cat_fast_ms": round(ours, 1),
+        "vit_ms": round(theirs, 1),
+        "ratio": round(theirs / ours, 2),
+    }

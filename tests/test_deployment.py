@@ -1,0 +1,193 @@
+"""Installed packages, the container, the manifests, and Ray."""
+
+import ctypes
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import kubernetes_validate
+import psutil
+import pytest
+import yaml
+
+from benchmarks.servers import RELATUM, free_port, running
+from tests.helpers import (
+    OBJECTS,
+    PHOTO,
+    ROOT,
+    answer,
+    full_run_only,
+    program,
+    read_lines,
+    scores,
+    wait_for,
+    write_lines,
+)
+
+
+def call(*command, **settings):
+    return subprocess.run(
+        list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True, **settings
+    ).stdout
+
+
+@contextmanager
+def loopback_only():
+    """This thread, and what it starts, get a network of their own with no way out."""
+    libc, new_network = ctypes.CDLL(None, use_errno=True), 0x40000000
+    with Path("/proc/thread-self/ns/net").open() as original:
+        assert libc.unshare(new_network) == 0, os.strerror(ctypes.get_errno())
+        try:
+            call(program("ip"), "link", "set", "lo", "up")
+            yield
+        finally:
+            libc.setns(original.fileno(), new_network)
+
+
+def answers_a_photo(server):
+    with httpx.Client(base_url=server.url, timeout=60) as http:
+        assert http.get("/playground/main.js").is_success
+        return next(iter(scores(answer(http, {"objects": OBJECTS, "top_k": 1}, PHOTO)))) == (
+            0,
+            "wear",
+            1,
+        )
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "docker/kubernetes").glob("*.yaml")), ids=lambda path: path.stem
+)
+def test_kubernetes_manifests_match_the_schemas(path):
+    version = kubernetes_validate.utils.latest_version()
+    assert kubernetes_validate.validate(yaml.safe_load(path.read_text()), version, strict=True)
+
+
+@full_run_only
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_cpu_extra_serves_outside_the_checkout_without_torch(tmp_path, monkeypatch, source):
+    monkeypatch.chdir(tmp_path)
+    call(sys.executable, "-m", "venv", "env")
+    url = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        call("env/bin/pip", "wheel", "--no-deps", ROOT)
+        url = next(tmp_path.glob("*.whl")).as_uri()
+    call("env/bin/pip", "install", "--no-compile", f"relatum[cpu] @ {url}")
+    assert not {"torch", "gensim"} & {
+        item["name"] for item in json.loads(call("env/bin/pip", "list", "--format=json"))
+    }
+    assert list(tmp_path.glob("env/lib/*/site-packages/relatum_export/recipes/cat.toml"))
+    with running(["env/bin/relatum", "serve", "--port", port := free_port()], port) as server:
+        assert answers_a_photo(server)
+
+
+@pytest.fixture
+def buildah(tmp_path, monkeypatch):
+    """Buildah with a base made by debootstrap, which needs no engine and no registry."""
+    monkeypatch.setenv("BUILDAH_ISOLATION", "chroot")
+    command = [
+        program("buildah"),
+        "--storage-driver=vfs",
+        f"--root={tmp_path}/store",
+        f"--runroot={tmp_path}/run",
+    ]
+    base = tmp_path / "base"
+    call(
+        program("debootstrap"),
+        "--variant=minbase",
+        "--include=python3-venv,ca-certificates",
+        "bookworm",
+        base,
+    )
+    shutil.copy(
+        "/etc/ssl/certs/ca-certificates.crt", base / "etc/ssl/certs"
+    )  # Trust what this host does.
+    container = call(*command, "from", "scratch").strip()
+    call(*command, "add", container, base, "/")
+    passed = [
+        f"--env={name}={value}"
+        for name, value in os.environ.items()
+        if name.startswith(("HF_HUB_", "SSL_CERT_FILE", "PIP_CERT"))
+    ]
+    call(*command, "config", *passed, container)
+    call(*command, "commit", "--rm", container, "base")
+    yield command
+    shutil.rmtree(tmp_path)
+
+
+@full_run_only
+def test_the_image_serves_offline_as_a_non_root_user_who_can_write_nothing(buildah):
+    call(
+        *buildah,
+        "build",
+        "--format=docker",
+        "--build-arg=BASE=localhost/base",
+        "-f",
+        "docker/Dockerfile",
+        "-t",
+        "relatum",
+        ".",
+        cwd=ROOT,
+    )
+    config = json.loads(call(*buildah, "inspect", "--type=image", "relatum"))["Docker"]["config"]
+    container, port = call(*buildah, "from", "relatum").strip(), free_port()
+    root = Path(call(*buildah, "mount", container).strip())
+    for folder in ("tmp", "var/tmp", "var/lib/relatum"):
+        (root / folder).chmod(0o555)
+    inside = [
+        *buildah,
+        "run",
+        f"--env=RELATUM_PORT={port}",
+        "--env=RELATUM_HOST=127.0.0.1",
+        container,
+        "--",
+    ]
+    assert call(*inside, "id", "-u") == "10001\n"
+    assert not list(root.glob("opt/relatum/lib/*/site-packages/torch"))
+    with loopback_only(), running([*inside, *config["Entrypoint"], *config["Cmd"]], port) as server:
+        assert answers_a_photo(server)
+        call(*inside, *config["Healthcheck"]["Test"][1:])
+
+
+RAY_CLUSTER = """
+import sys, time, ray
+from ray import serve
+from relatum.http.ray import Arguments, build
+
+ray.init(address="local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1")
+serve.start(http_options={"host": "127.0.0.1", "port": int(sys.argv[1])})
+serve.run(build(Arguments(replicas=2, device="cpu")))
+print("deployed", flush=True)
+time.sleep(900)
+"""
+
+
+@full_run_only
+def test_killing_a_ray_replica_loses_no_scene(tmp_path):
+    (tmp_path / "photo.jpg").write_bytes(PHOTO)
+    scenes = write_lines(
+        tmp_path / "s.jsonl", [{"image_path": "photo.jpg", "objects": OBJECTS}] * 60
+    )
+    out, port = tmp_path / "out.jsonl", free_port()
+    local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    # Ray looks for cloud providers as it starts; here it can reach none.
+    with (
+        loopback_only(),
+        running([sys.executable, "-c", RAY_CLUSTER, port], port, env=local) as cluster,
+    ):
+        wait_for(lambda: "deployed" in cluster.log.read_text(), 180)
+        family = psutil.Process(cluster.process.pid).children(recursive=True)
+        replicas = [child for child in family if "ServeReplica" in " ".join(child.cmdline())]
+        assert len(replicas) == 2
+        client = subprocess.Popen(
+            [*RELATUM, "batch", scenes, "--url", cluster.url, "--out", out, "--model", "cat-fast"]
+        )
+        wait_for(lambda: out.exists() and out.stat().st_size)
+        replicas[0].kill()
+        assert len(out.read_text().splitlines()) < 60
+        assert client.wait(180) == 0
+    assert sorted(item["id"] for item in read_lines(out) if item["triplets"]) == list(range(1, 61))

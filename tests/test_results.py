@@ -1,0 +1,120 @@
+"""Pictures, tables and graphs."""
+
+import csv
+import io
+import json
+import subprocess
+from itertools import combinations
+from xml.etree import ElementTree
+
+import networkx
+import numpy as np
+import pytest
+from PIL import Image
+
+from relatum.example import EXAMPLE_PHOTO
+from relatum.results.picture import COLOURS
+from relatum.results.placement import Placer, caption_spots, curve
+from relatum.scene.boxes import iou
+from tests.helpers import (
+    OBJECTS,
+    PATH,
+    PHOTO,
+    SPATIAL,
+    encoded,
+    picture,
+    post,
+    program,
+    random_objects,
+    run,
+)
+
+HOSTILE = ['=cmd() "<script>\\', "a\nb\x1b[31m &amp; [bold]"]
+
+
+def rendered(http, request, image=None):
+    reply = post(http, request, image, f"{PATH}/render")
+    assert reply.headers["content-type"] == "image/png", reply.text
+    return Image.open(io.BytesIO(reply.content))
+
+
+@pytest.mark.parametrize(("size", "drawn"), [((64, 32), (800, 400)), ((6000, 4500), (1600, 1200))])
+def test_small_and_huge_photos_are_drawn_at_a_readable_size(http, size, drawn):
+    request = SPATIAL | {"image_size": None, "normalized": True}
+    request["objects"] = [
+        item | {"box": [v / 512 for v in item["box"]]} for item in random_objects(20)
+    ]
+    assert rendered(http, request, encoded(picture().resize(size), "JPEG")).size == drawn
+
+
+def test_boxes_are_drawn_where_they_are_in_any_convention(http):
+    objects = [
+        {"label": "person", "box": [0.25, 0.25, 0.5, 0.5]},
+        {"label": HOSTILE[1], "box": [0, 0, 0.1, 0.1]},
+    ]
+    request = SPATIAL | {
+        "objects": objects,
+        "box_format": "xywh",
+        "normalized": True,
+        "pairs": [[0, 1]],
+    }
+    assert "#{:02x}{:02x}{:02x}".format(*rendered(http, request).getpixel((598, 500))) == COLOURS[0]
+
+
+def test_attention_dims_what_lies_outside_the_union(http):
+    request = {"model": "cat-fast", "objects": OBJECTS, "pairs": [[0, 1]]}
+    plain, lit = (
+        np.asarray(rendered(http, request | {"attention": on}, PHOTO)) for on in (False, True)
+    )
+    assert lit[:300, 720:].mean() < 0.6 * plain[:300, 720:].mean()
+
+
+def test_captions_that_want_the_same_spot_do_not_overlap():
+    placer = Placer((800, 800))
+    arc = curve(np.array([100.0, 100, 200, 200]), np.array([500.0, 100, 600, 200]), 100, 0)
+    boxes = [placer.place((90, 20), caption_spots(arc, 20)) for _ in range(6)]
+    assert all(iou(a, b) == 0 for a, b in combinations(boxes, 2))
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("results")
+    objects = [
+        item | {"label": text, "id": text} for item, text in zip(OBJECTS, HOSTILE, strict=False)
+    ]
+    (folder / "in.json").write_text(json.dumps({"id": HOSTILE[0], "objects": objects}))
+    outputs = [f"--out=out.{ending}" for ending in ("png", "json", "csv", "dot", "graph.json")]
+    done = run(
+        "predict", EXAMPLE_PHOTO, "--objects", "in.json", "--model", "spatial", *outputs, cwd=folder
+    )
+    return folder, done
+
+
+def test_the_terminal_gets_no_control_characters(written):
+    folder, done = written
+    assert "\x1b" not in done.stdout + done.stderr
+    assert "[bold]" in done.stdout
+    assert Image.open(folder / "out.png").size == (800, 800)
+
+
+def test_csv_holds_no_formula(written):
+    with (written[0] / "out.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert {row["subject_label"] for row in rows} == {f"'{HOSTILE[0]}", HOSTILE[1]}
+    assert not any(cell.startswith("=") for row in rows for cell in row.values())
+
+
+def test_networkx_loads_the_graph(written):
+    graph = networkx.node_link_graph(json.loads((written[0] / "out.graph.json").read_text()))
+    best = json.loads((written[0] / "out.json").read_text())["triplets"][0]
+    assert dict(graph.nodes(data="label")) == dict(enumerate(HOSTILE))
+    assert (
+        graph.edges[best["subject"]["index"], best["object"]["index"], best["predicate"]]["score"]
+        == best["score"]
+    )
+
+
+def test_graphviz_shows_labels_as_they_were_written(written):
+    svg = subprocess.check_output([program("dot"), "-Tsvg", written[0] / "out.dot"])
+    texts = {node.text for node in ElementTree.fromstring(svg).findall(".//{*}text")}
+    assert {HOSTILE[0], r"a\nb\x1b[31m &amp; [bold]"} <= texts
