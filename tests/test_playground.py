@@ -92,7 +92,7 @@ def test_it_works_by_keyboard_at_phone_width(page, server):
     keys = ("ArrowRight", "Shift+ArrowDown")
     assert next_request(page, lambda: list(map(page.keyboard.press, keys)))["objects"][3][
         "box"
-    ] == [5, 0, 100, 420]
+    ] == [138, 348, 215, 430]
     page.locator(".tag").nth(3).press("Delete")
     expect(page.locator(".box")).to_have_count(3)
     page.keyboard.press("Enter")  # The focus has moved to "Add a box".
@@ -103,7 +103,7 @@ def test_it_works_by_keyboard_at_phone_width(page, server):
 def test_the_copied_call_runs_with_the_chosen_model(page, server):
     open_example(page, server)
     page.get_by_label("Model").select_option("spatial")
-    page.get_by_label("Label of object 3").fill("it's $(a); flag")
+    page.get_by_label("Label of object 3").fill("it's $(a); logo")
     expect(page.locator("#status")).to_contain_text("spatial")
     page.get_by_role("button", name="Copy as curl").click()
     program("curl")
@@ -111,7 +111,7 @@ def test_the_copied_call_runs_with_the_chosen_model(page, server):
         page.locator("#curl").inner_text(), shell=True, cwd=EXAMPLE_PHOTO.parent
     )
     assert json.loads(output)["model"] == "spatial"
-    assert "it's $(a); flag" in json.loads(output)["labels"]
+    assert "it's $(a); logo" in json.loads(output)["labels"]
 
 
 def test_detection_fills_the_boxes_or_says_how_to_turn_it_on(page, server, detector_server):

@@ -44,7 +44,11 @@ def test_small_and_huge_photos_are_drawn_at_a_readable_size(http, size, drawn):
     request["objects"] = [
         item | {"box": [v / 512 for v in item["box"]]} for item in random_objects(20)
     ]
-    assert rendered(http, request, encoded(picture().resize(size), "JPEG")).size == drawn
+    photo = encoded(picture().resize(size), "JPEG")
+    assert rendered(http, request | {"top_k": 1}, photo).size == drawn
+    with_legend = rendered(http, request | {"top_k": 20}, photo)
+    assert with_legend.width == drawn[0]
+    assert with_legend.height > drawn[1]
 
 
 def test_boxes_are_drawn_where_they_are_in_any_convention(http):

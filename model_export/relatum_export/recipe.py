@@ -41,6 +41,8 @@ class Source(Section):
     """Its weight in the geometry-and-label model."""
     visual_weight: float = Field(default=1.0, ge=0)
     """Its weight in the visual model."""
+    distractors: int = Field(default=0, ge=0)
+    """For a source that lists only the objects in use: unrelated pairs to add for each related."""
     respell: dict[str, str] = {}
     """Other names for its labels. The evaluator measures what using them costs."""
 
@@ -117,6 +119,7 @@ class Visual(Schedule):
     grid: Positive = 14
     channels: Positive | None = None
     """Project the map onto this many principal components first."""
+    whitening: float = Field(default=1.0, ge=0, le=1)
     marks: bool = False
     """Tell the head where the subject and the object are."""
     cap: float | None = Field(default=None, gt=0)
@@ -125,7 +128,7 @@ class Visual(Schedule):
     """Another cap for the predicates of a source, by its name."""
     dropout: Share = 0.0
     penalty: float = Field(default=0.0, ge=0)
-    """Weight of the squared change to the logits in the loss."""
+    """Weight in the loss of the squared change to the logits, as a share of the cap."""
     epochs: Positive = 8
     batch_size: Positive = 64
     fine_tune: bool = False
@@ -149,6 +152,7 @@ class Attributes(Schedule):
     data: list[AttributeSource] = Field(min_length=1)
     variant: Literal["object", "pooled", "transformer", "generative"] = "generative"
     channels: Positive = 128
+    whitening: float = Field(default=1.0, ge=0, le=1)
     dropout: Share = 0.3
     batch_size: Positive = 64
     neighbour_learning_rate: float = Field(default=0.05, ge=0)

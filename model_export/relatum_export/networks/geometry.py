@@ -6,6 +6,8 @@ from torch import Tensor
 PAPER_FEATURES = 14
 """The paper's spatial features come first."""
 FEATURES = 51
+IOU = 22
+"""The column that holds intersection over union."""
 
 
 def pair_geometry(xyxy: Tensor, labels: Tensor, aspect: Tensor) -> Tensor:

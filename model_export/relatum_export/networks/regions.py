@@ -45,8 +45,11 @@ class Projection(nn.Module):
     mean: Tensor
     basis: Tensor
 
-    def __init__(self, sample: Tensor, channels: int | None) -> None:
-        """Fit to maps `[n, C, cells, cells]`. With no `channels`, only their scale changes."""
+    def __init__(self, sample: Tensor, channels: int | None, whitening: float = 1.0) -> None:
+        """Fit to maps `[n, C, cells, cells]`. With no `channels`, only their scale changes.
+
+        At a `whitening` of 1 every component gets the same variance, and at 0 each keeps its own.
+        """
         super().__init__()
         self.whitens = channels is not None
         self.channels = channels or sample.shape[1]
@@ -57,7 +60,9 @@ class Projection(nn.Module):
         else:
             variances, directions = torch.linalg.eigh(torch.cov(cells.flatten(0, 1).T))
             variances, directions = variances[-channels:], directions[:, -channels:]
-            self.register_buffer("basis", directions / (variances + 1e-3 * variances[-1]).sqrt())
+            scales = (variances + 1e-3 * variances[-1]) ** (-whitening / 2)
+            overall = (variances * scales.square()).mean().sqrt()
+            self.register_buffer("basis", directions * scales / overall)
 
     def forward(self, maps: Tensor) -> Tensor:
         """`[n, C, cells, cells]` to `[n, cells * cells, channels]`."""

@@ -20,6 +20,7 @@ from relatum_export.networks.lgm import ContextLgm, neighbours
 from relatum_export.networks.regions import Projection
 from relatum_export.recipe import Attributes, AttributeSource
 from relatum_export.training.loop import fit, in_batches, parameter_groups, training_device
+from relatum_export.training.reuse import reused
 from relatum_export.training.table import rows_where
 
 FOLDS = 5
@@ -84,7 +85,7 @@ def read_objects(
 
     sample = scenes[:: max(1, len(scenes) // PROJECTION_SAMPLE)]
     projection = projection or Projection(
-        torch.cat([frame_map(s) for _, s, _ in sample]), settings.channels
+        torch.cat([frame_map(s) for _, s, _ in sample]), settings.channels, settings.whitening
     )
     rows = [
         _rows(scene, vocabulary, frame_map(scene), projection, names, source, fold)
@@ -166,15 +167,22 @@ def train_attributes(
 ) -> tuple[ContextLgm, list[str], dict[str, dict[str, float]]]:
     """The net, the attributes that it offers, and every attribute's validation figures."""
     table = read_objects(settings, root, backbone, vocabulary)
-    found, chance = validate(table, settings)
+
+    def train() -> tuple[ContextLgm, list[list[float]]]:
+        held_out = np.array(validate(table, settings)).tolist()
+        return fit_lgm(table, rows_where(table.fold >= 0), settings), held_out
+
+    code = ("networks/lgm", "networks/regions", "training/attributes", "training/loop")
+    data = (table.parts, table.xyxy, table.aspect, table.neighbours, table.truth, table.fold)
+    net, held_out = reused(train, (torch.initial_seed(), settings), code, data)
+    found, chance = np.array(held_out)
     needed = np.minimum(settings.least_lift * chance, (1 + chance) / 2)
     kept = np.flatnonzero(found >= np.maximum(needed, chance + settings.least_gain)).tolist()
     if not kept:
         raise FileError("No attribute clearly beats chance on validation. Add training scenes.")
-    net = fit_lgm(table, rows_where(table.fold >= 0), settings).cpu()
     names = [table.names[column] for column in kept]
     offered = [_offered(settings.data[source], name, vocabulary) for source, name in names]
-    net.offer(torch.stack(offered, dim=1), torch.tensor(kept))
+    net.cpu().offer(torch.stack(offered, dim=1), torch.tensor(kept))
     figures = {
         name: {"ap": round(100 * float(ap), 1), "chance": round(100 * float(level), 1)}
         for (_, name), ap, level in zip(table.names, found, chance, strict=True)

@@ -1,13 +1,16 @@
 """Trains P(related | boxes, labels) on every ordered pair."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
 from relatum_export.data.corpus import Corpus
+from relatum_export.networks.geometry import IOU
 from relatum_export.networks.pairs import RelatedNet
 from relatum_export.recipe import Recipe
 from relatum_export.training.loop import fit, parameter_groups
-from relatum_export.training.table import PairTable
+from relatum_export.training.table import PairTable, rows_where
 
 
 def train_related(corpus: Corpus, table: PairTable, recipe: Recipe, rows: Tensor) -> RelatedNet:
@@ -18,6 +21,7 @@ def train_related(corpus: Corpus, table: PairTable, recipe: Recipe, rows: Tensor
     # There are pairs to spare, so a lighter source is sampled less, which also saves time.
     share = (weights / weights.max())[table.source[rows]] ** 2
     rows = rows[torch.rand_like(share) < share]
+    table, rows = _with_distractors(table.select(rows), corpus)
     # Sources differ in how many pairs they label. The first one's habit is the one served.
     thoroughness = nn.Parameter(torch.zeros_like(weights))
 
@@ -37,3 +41,18 @@ def train_related(corpus: Corpus, table: PairTable, recipe: Recipe, rows: Tensor
         parameter_groups([*net.parameters(), thoroughness]),
     )
     return net
+
+
+def _with_distractors(table: PairTable, corpus: Corpus) -> tuple[PairTable, Tensor]:
+    """Give a source's label pairs the boxes of unrelated pairs that lie apart.
+
+    In a source that lists a knife only when someone uses it, every knife is related, however
+    far away. Left alone, the net would learn that.
+    """
+    apart = rows_where(~table.related & (table.geometry[:, 0, IOU] == 0))
+    for number, source in enumerate(corpus.sources):
+        own = rows_where(table.related & (table.source == number)).repeat(source.distractors)
+        if len(own) and len(apart):
+            boxes = table.select(apart[torch.randint_like(own, len(apart))])
+            table = table.joined(replace(boxes, labels=table.labels[own], source=table.source[own]))
+    return table, rows_where(table.fold >= 0)

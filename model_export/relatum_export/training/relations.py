@@ -1,8 +1,8 @@
 """Trains the relationship model that a recipe describes, stage by stage."""
 
-import hashlib
 import logging
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,6 @@ from relatum.scoring.attributes import ATTRIBUTES
 from relatum.scoring.pairs import PAIRS, PREDICATES, scene_inputs
 from relatum.scoring.view import FRAME
 from relatum.scoring.visual import VISUAL
-from relatum.storage import cache_folder, digest
 from relatum_export.data.corpus import Corpus, read_corpus
 from relatum_export.data.features import (
     CachedBackbone,
@@ -32,11 +31,11 @@ from relatum_export.networks.pairs import EveryPair
 from relatum_export.networks.trunk import Trunk
 from relatum_export.recipe import Attributes, Recipe, Visual
 from relatum_export.training.attributes import described, train_attributes
-from relatum_export.training.checkpoint import Checkpoint, Inputs, load, save
-from relatum_export.training.loop import training_device
+from relatum_export.training.checkpoint import Checkpoint, Inputs
 from relatum_export.training.predicates import rarity, train_predicates
 from relatum_export.training.prior import add_prior
 from relatum_export.training.related import train_related
+from relatum_export.training.reuse import reused
 from relatum_export.training.table import PairTable, every_pair, rows_where
 from relatum_export.training.trees import train_rates, train_trees
 from relatum_export.training.truth import Truth, read_truth
@@ -83,33 +82,19 @@ def _boxes_and_labels(
 ) -> tuple[Any, nn.Module, Tensor]:
     """P(related), P(predicate) and its held-out logits. Recipes that agree on them share them."""
     settings = recipe.pairs.model_dump(exclude={"language_prior", "specificity_scale"})
-    inputs = (
-        table.geometry[:, 0],
-        table.labels,
-        table.related,
-        table.source,
-        table.fold,
-        truth.counts,
-    )
-    arrays = [corpus.labels.vectors, *(tensor.cpu().contiguous().numpy() for tensor in inputs)]
-    sources = [(source.weight, source.own_habits) for source in recipe.data]
-    code = [path.read_bytes() for path in _code_of_pair_networks()]
-    contents = [hashlib.sha256(item).digest() for item in code + [a.tobytes() for a in arrays]]
-    key = digest(recipe.seed, sources, settings, recipe.related, sorted(corpus.valid), contents)
-    path = cache_folder() / "pairs" / f"{key}.pt"
-    if not path.exists():
-        save(path, _train_boxes_and_labels(recipe, corpus, table, truth))
-    related, predicates, held_out = load(path, training_device())
-    return related, predicates, held_out
-
-
-def _code_of_pair_networks() -> list[Path]:
-    package = Path(__file__).parent.parent
-    networks = ("context", "geometry", "pairs", "trees")
-    training = ("loop", "predicates", "related", "table", "trees", "truth")
-    return [package / "networks" / f"{name}.py" for name in networks] + [
-        package / "training" / f"{name}.py" for name in training
+    sources = [(source.weight, source.own_habits, source.distractors) for source in recipe.data]
+    code = [f"networks/{name}" for name in ("context", "geometry", "pairs", "trees")]
+    code += [
+        f"training/{name}" for name in ("loop", "predicates", "related", "table", "trees", "truth")
     ]
+    pairs = (table.geometry[:, 0], table.labels, table.related, table.source, table.fold)
+    related, predicates, held_out = reused(
+        partial(_train_boxes_and_labels, recipe, corpus, table, truth),
+        (recipe.seed, sources, settings, recipe.related, sorted(corpus.valid)),
+        code,
+        (torch.tensor(corpus.labels.vectors), *pairs, truth.counts),
+    )
+    return related, predicates, held_out
 
 
 def _train_boxes_and_labels(
@@ -121,6 +106,7 @@ def _train_boxes_and_labels(
     if recipe.pairs.model == "rates":
         return None, train_rates(corpus, table), None
     predicates, held_out = train_predicates(corpus, truth, recipe.pairs)
+    torch.manual_seed(recipe.seed)
     rows = rows_where(table.fold >= 0)
     related = train_related(corpus, table, recipe, rows) if recipe.related.enabled else None
     return related, predicates, held_out

@@ -38,6 +38,10 @@ class PairTable:
     def select(self, rows: Tensor) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def joined(self, other: Self) -> Self:
+        names = [field.name for field in fields(self)]
+        return type(self)(*(torch.cat([getattr(self, n), getattr(other, n)]) for n in names))
+
     def any_copy(self, rows: Tensor) -> Tensor:
         return torch.randint_like(rows, self.geometry.shape[1])
 

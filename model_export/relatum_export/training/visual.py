@@ -91,7 +91,8 @@ class VisualTask:
         else:
             losses = self.truth.loss(logits, rows, self.link)
         weights = change.new_tensor([source.visual_weight for source in self.corpus.sources])
-        penalty = self.settings.penalty * change.square().sum(1)
+        share = change if head.caps is None else change / head.caps
+        penalty = self.settings.penalty * share.square().sum(1)
         return ((losses + penalty) * weights[pairs.source[rows]]).mean()
 
 
@@ -117,7 +118,7 @@ def without_habits(task: VisualTask) -> VisualTask:
 def new_head(task: VisualTask) -> VisualHead:
     rows = task.rows()
     sample, *_ = task.read(rows[:: max(1, len(rows) // PROJECTION_SAMPLE)], task.maps)
-    projection = Projection(sample, task.settings.channels)
+    projection = Projection(sample, task.settings.channels, task.settings.whitening)
     vectors = torch.tensor(task.corpus.labels.vectors)
     head = VisualHead(projection, vectors, task.truth.seen > 0, _caps(task), task.settings)
     return head.to(rows.device)

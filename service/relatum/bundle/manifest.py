@@ -1,4 +1,4 @@
-"""A bundle's `manifest.json`. docs/bundles.md describes each graph's inputs and outputs."""
+"""A bundle's `manifest.json`. docs/internals.md describes each graph's inputs and outputs."""
 
 from typing import Any, Literal, Self
 

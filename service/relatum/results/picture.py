@@ -1,8 +1,10 @@
 """Draws a response over its photo: boxes, arrows, predicates and attention."""
 
 import io
+import math
 import zlib
 from collections import Counter, defaultdict
+from copy import copy
 from functools import lru_cache
 
 import numpy as np
@@ -19,8 +21,10 @@ SMALLEST, LARGEST = 800, 1600
 """The picture's longer side lies between these, whatever the photo's."""
 MOST_TRIPLETS, MOST_OBJECTS = 30, 40
 """More would be unreadable."""
+MOST_SPELT_OUT = 10
+"""Past this many, or where captions collide, arrows get numbers and a legend."""
 COLOURS = ("#ffd43b", "#4dd4ff", "#ff8fab", "#8ce99a", "#c5a3ff", "#ffa94d", "#63e6d2", "#a5c8ff")
-INK, PAPER = "#14181f", "#ffffff"
+INK, PAPER, QUIET = "#14181f", "#ffffff", "#9aa4b4"
 
 
 def render_png(photo: Photo | None, request: Request, response: Response, job: Job) -> bytes:
@@ -28,7 +32,7 @@ def render_png(photo: Photo | None, request: Request, response: Response, job: J
     with job.stage("decode"):
         image = _background(photo, response)
     with job.stage("draw"):
-        _Picture(image, request, response).draw()
+        image = _Picture(image, request, response).draw()
     with job.stage("encode"):
         png = io.BytesIO()
         image.save(png, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
@@ -58,7 +62,7 @@ class _Picture:
             index: COLOURS[place % len(COLOURS)] for place, index in enumerate(self._entities)
         }
 
-    def draw(self) -> None:
+    def draw(self) -> Image.Image:
         if self._triplets and self._triplets[0].attention:
             self._light_up(self._triplets[0].attention)
         boxes = {index: self._box(entity) for index, entity in self._entities.items()}
@@ -70,13 +74,49 @@ class _Picture:
             arcs.append(curve(boxes[pair[0]], boxes[pair[1]], 9 * self._text_size, repeats[pair]))
             repeats[pair] += 1
             self._arrow(arcs[-1], self._colours[pair[0]], self._colours[pair[1]])
-        for index, text in self._labels().items():
-            mask = _lettering(text, self._text_size)
-            self._caption(mask, label_spots(boxes[index], mask.size), self._colours[index], INK)
-        for triplet, arc in zip(self._triplets, arcs, strict=True):
-            mask = _lettering(f"{_short(triplet.predicate)} {triplet.score:.2f}", self._text_size)
-            edge = self._colours[triplet.subject.index]
-            self._caption(mask, caption_spots(arc, mask.height), INK, PAPER, edge)
+        labels = [
+            (index, _lettering(text, self._text_size)) for index, text in self._labels().items()
+        ]
+        for index, mask in labels:
+            spot = self._placer.place(mask.size, label_spots(boxes[index], mask.size))
+            self._caption(mask, spot, self._colours[index], INK)
+        words = [f"{_short(found.predicate)} {found.score:.2f}" for found in self._triplets]
+        captions = self._along(arcs, words, trial := copy(self._placer))
+        is_crowded = trial.clashes > self._placer.clashes or len(arcs) > MOST_SPELT_OUT
+        if is_crowded:
+            captions = self._along(arcs, [str(rank + 1) for rank in range(len(arcs))], self._placer)
+        for triplet, (mask, spot) in zip(self._triplets, captions, strict=True):
+            self._caption(mask, spot, INK, PAPER, self._colours[triplet.subject.index])
+        return self._with_legend() if is_crowded else self._image
+
+    def _along(
+        self, arcs: list[Floats], texts: list[str], placer: Placer
+    ) -> list[tuple[Image.Image, Floats]]:
+        masks = [_lettering(text, self._text_size) for text in texts]
+        return [
+            (mask, placer.place(mask.size, caption_spots(arc, mask.height)))
+            for mask, arc in zip(masks, arcs, strict=True)
+        ]
+
+    def _with_legend(self) -> Image.Image:
+        """The picture, with its numbered triplets spelt out below it."""
+        size, (width, height) = self._text_size, self._image.size
+        columns = max(1, width // (25 * size))
+        rows, step = math.ceil(len(self._triplets) / columns), round(1.5 * size)
+        page = Image.new("RGB", (width, height + rows * step + size), INK)
+        page.paste(self._image)
+        for rank, found in enumerate(self._triplets):
+            x, y = rank // rows * width // columns, height + size // 2 + rank % rows * step
+            for text, colour in (
+                (f"{rank + 1:02}", QUIET),
+                (_short(found.subject.label), self._colours[found.subject.index]),
+                (_short(found.predicate), PAPER),
+                (_short(found.object.label), self._colours[found.object.index]),
+                (f"{found.score:.2f}", QUIET),
+            ):
+                page.paste(colour, (x, y), mask := _lettering(text, size))
+                x += mask.width - size // 2
+        return page
 
     def _shown_entities(self) -> dict[int, Entity]:
         """Those in a triplet or with an attribute; failing any, those sent or surely detected."""
@@ -122,9 +162,9 @@ class _Picture:
         self._pen.polygon(arrowhead(arc, 1.1 * self._text_size).ravel().tolist(), head_colour, INK)
 
     def _caption(
-        self, mask: Image.Image, spots: Floats, fill: str, ink: str, edge: str | None = None
+        self, mask: Image.Image, spot: Floats, fill: str, ink: str, edge: str | None = None
     ) -> None:
-        box = self._placer.place(mask.size, spots).round().astype(int).tolist()
+        box = spot.round().astype(int).tolist()
         self._pen.rounded_rectangle(box, mask.height // (2 if edge else 6), fill, edge, width=2)
         self._image.paste(ink, (box[0], box[1]), mask)
 

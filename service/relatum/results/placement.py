@@ -14,6 +14,8 @@ class Placer:
     def __init__(self, size: tuple[int, int]) -> None:
         self._size = np.array(size)
         self._taken = np.zeros((0, 4))
+        self.clashes = 0
+        """How many captions found no clear spot."""
 
     def place(self, size: tuple[float, float], spots: Floats) -> Floats:
         """`xyxy` for a caption of this size, centred on one of `spots` `[n, 2]`, best first."""
@@ -21,16 +23,21 @@ class Placer:
         boxes = np.concatenate([low, low + size], axis=1)
         overlap = np.minimum(boxes[:, None, 2:], self._taken[:, 2:]) + 2
         overlap -= np.maximum(boxes[:, None, :2], self._taken[:, :2])
-        chosen: Floats = boxes[overlap.clip(min=0).prod(axis=2).sum(axis=1).argmin()]
+        covered = overlap.clip(min=0).prod(axis=2).sum(axis=1)
+        chosen: Floats = boxes[covered.argmin()]
+        self.clashes += bool(covered.min())
         self._taken = np.vstack([self._taken, chosen])
         return chosen
 
 
 def label_spots(xyxy: Floats, size: tuple[float, float]) -> Floats:
-    """Outside and inside a box's corners, the top left first."""
+    """At a box's corners, the top left first, and then beside it."""
     (left, top, right, bottom), (half_width, half_height) = xyxy, np.array(size) / 2
     rows = (top - half_height, top + half_height, bottom - half_height, bottom + half_height)
-    return np.array([(x, y) for y in rows for x in (left + half_width, right - half_width)])
+    corners = [(x, y) for y in rows for x in (left + half_width, right - half_width)]
+    return np.array(
+        corners + [(x, y) for y in rows[1:3] for x in (right + half_width, left - half_width)]
+    )
 
 
 def curve(subject: Floats, object_: Floats, shortest: float, repeat: int) -> Floats:
