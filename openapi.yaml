@@ -834,8 +834,8 @@ components:
         image_size:
           anyOf:
           - items:
-              exclusiveMinimum: 0
               maximum: 1000000
+              minimum: 1
               type: integer
             maxItems: 2
             minItems: 2
@@ -869,6 +869,7 @@ components:
         predicates_per_pair:
           default: 1
           description: Up to the model's predicates.
+          maximum: 10000
           minimum: 1
           title: Predicates Per Pair
           type: integer
@@ -948,12 +949,12 @@ components:
           - 343
           - 512
           - 512
-        - label: flag
+        - label: logo
           box:
-          - 0
-          - 0
-          - 95
-          - 415
+          - 133
+          - 348
+          - 210
+          - 425
         top_k: 2
         model: spatial
         image_size:
@@ -1040,7 +1041,7 @@ components:
           person: person
           jacket: jacket
           helmet: helmet
-          flag: flag
+          logo: logo
         triplets:
         - subject:
             index: 0
@@ -1061,7 +1062,7 @@ components:
             - 365
             - 512
             id: null
-          score: 0.7696878243957604
+          score: 0.7687962744206603
         - subject:
             index: 0
             label: person
@@ -1073,15 +1074,15 @@ components:
             id: null
           predicate: hold
           object:
-            index: 3
-            label: flag
+            index: 2
+            label: helmet
             box:
-            - 0
-            - 0
-            - 95
-            - 415
+            - 278
+            - 343
+            - 512
+            - 512
             id: null
-          score: 0.25031318622693854
+          score: 0.24298497075087658
     ScoredEntity:
       description: An object that the server detected or refined.
       properties:

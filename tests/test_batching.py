@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from benchmarks import torch_session
 from relatum.bundle.bundle import SHIPPED, open_bundle
 from relatum.errors import Cancelled, DeviceError
 from relatum.job import Job
@@ -123,6 +124,14 @@ def test_int8_agrees_with_fp32(predictor):
     with Predictor([open_bundle(SHIPPED / "cat")], open_runtime("cpu"), precision="fp32") as exact:
         expected = list(scores(exact.predict(request, PHOTO)).values())
     assert np.allclose(list(scores(predictor.predict(request, PHOTO)).values()), expected, rtol=0.1)
+
+
+def test_the_pytorch_backed_session_gives_the_same_answers(predictor, tmp_path):
+    torch_session.save(weights := tmp_path / "vgg16.fp16.safetensors")
+    request = {"objects": random_objects(3), "top_k": 3}
+    with torch_session.torch_predictor(weights, "cpu", "fp32") as other:
+        expected = scores(other.predict(request, PHOTO))
+    assert scores(predictor.predict(request, PHOTO)) == pytest.approx(expected, rel=0.1)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Camera memory: both stores, and the whole way from training to serving."""
 
 import json
+import sqlite3
+import struct
 import subprocess
 from contextlib import closing
 
@@ -46,6 +48,23 @@ def entries(time, count=1, model=1):
 
 def frame(time, count=1):
     return dict.fromkeys(CAPACITY, entries(time, count))
+
+
+def test_a_version_1_file_opens_whole(tmp_path):
+    entry = struct.pack("<QQd4ff64e", 7, 9, 1e9, 0, 0.25, 0.5, 1, 0.75, *range(64))
+    with closing(sqlite3.connect(tmp_path / "old.db")) as db, db:
+        db.execute("CREATE TABLE frames (camera, term, time, frame, entries)")
+        db.execute("INSERT INTO frames VALUES ('a', 'long', 1e9, 9, ?)", [entry])
+        db.execute("PRAGMA user_version = 1")
+    with closing(open_store(str(tmp_path / "old.db"), 1)) as store:
+        (found,) = store.read("a", "long")
+    assert (found["model"], found["time"], found["score"], found["features"][63]) == (
+        7,
+        1e9,
+        0.75,
+        63,
+    )
+    assert found["xyxy"].tolist() == [0, 0.25, 0.5, 1]
 
 
 def test_a_bank_keeps_the_newest_frames_once_whatever_their_order(store):

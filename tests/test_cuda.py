@@ -50,6 +50,21 @@ for path, hub in json.load(sys.stdin):
         refusals[path] = str(error)
 print(json.dumps(refusals))
 """
+PASS_TENSORS_ON = """
+import json, numpy as np
+from relatum.bundle.bundle import SHIPPED, open_bundle
+from relatum.runtime.onnx import OnnxRuntime
+
+bundle, runtime = open_bundle(SHIPPED / "cat"), OnnxRuntime("cuda")
+upload, crop, join, take = (
+    bundle.session(f"backbone/{name}.onnx", runtime) for name in ("upload", "crop", "join", "take")
+)
+image = upload.keep(pixels=np.zeros((300, 400, 3), np.uint8))
+one = crop.keep(image=image, start=np.array([5, 9]), end=np.array([350, 90]))
+both = join.keep(a=one, b=one)
+(padded,) = take.run(batch=both, rows=np.arange(4) % 2)
+print(json.dumps([image.device_name(), both.device_name(), both.shape(), padded.shape]))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -65,8 +80,8 @@ def wheel(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def refusals(wheel, tmp_path_factory):
-    """Opens graphs as the service does on CUDA, where a node that would fall back is an error."""
+def on_stubs(wheel, tmp_path_factory):
+    """Runs a script with the GPU wheel, over stub libraries."""
     stubs, provider = (
         tmp_path_factory.mktemp("stubs"),
         next(wheel.rglob("libonnxruntime_providers_cuda.so")),
@@ -90,15 +105,20 @@ def refusals(wheel, tmp_path_factory):
             check=True,
         )
 
-    def open_graphs(graphs):
+    def run_script(script, text=""):
         env = os.environ | {"PYTHONPATH": str(wheel), "LD_LIBRARY_PATH": str(stubs)}
-        text = json.dumps([(str(path), hub) for path, hub in graphs])
         output = subprocess.check_output(
-            [sys.executable, "-c", OPEN_GRAPHS], input=text, env=env, text=True
+            [sys.executable, "-c", script], input=text, env=env, text=True
         )
         return json.loads(output.splitlines()[-1])
 
-    return open_graphs
+    return run_script
+
+
+@pytest.fixture
+def refusals(on_stubs):
+    """Opens graphs as the service does on CUDA, where a node that would fall back is an error."""
+    return lambda graphs: on_stubs(OPEN_GRAPHS, json.dumps(graphs, default=str))
 
 
 def graphs_of(bundles, cpu_only):
@@ -129,6 +149,10 @@ def test_the_check_would_notice_a_node_on_the_cpu(refusals, tmp_path):
         parse_graph("g (float[2, 2] x) => (float y) { y = Det(x) }")
     )
     assert "fallback to CPU" in refusals([(path, None)])[str(path)]
+
+
+def test_tensors_stay_on_the_device_between_graphs(on_stubs):
+    assert on_stubs(PASS_TENSORS_ON) == ["cuda", "cuda", [2, 3, 224, 224], [4, 3, 224, 224]]
 
 
 def test_the_gpu_build_without_a_gpu_refuses_to_serve(wheel):

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+from relatum.errors import FileError
 from relatum_export.data.open_images import read_open_images, valid_triplets
 from relatum_export.evaluation.matching import Row, match
 from relatum_export.evaluation.measures import (
@@ -91,6 +92,12 @@ def test_the_challenges_files_are_read(challenge):
         ("jacket", [0.5, 0.7, 0.6, 0.8], ["black"]),
     ]
     assert valid_triplets(challenge) == [("person", "wears", "jacket")]
+
+
+def test_a_class_file_with_swapped_columns_is_refused(challenge):
+    (challenge / "challenge-2019-classes-vrd.csv").write_text(" \n/m/1,Person\nJacket,/m/2\n")
+    with pytest.raises(FileError, match="line 3"):
+        read_open_images(challenge)
 
 
 def test_a_submission_joins_pair_and_is_relations(challenge, server):

@@ -165,6 +165,12 @@ def test_an_invalid_body_gets_a_short_error(http, body):
     assert len(reply.content) < 500
 
 
+def test_whole_numbers_may_have_a_point(http):
+    whole = SPATIAL | {"top_k": 2, "pairs": [[0, 1]]}
+    with_points = SPATIAL | {"top_k": 2.0, "pairs": [[0.0, 1.0]], "image_size": [512.0, 512.0]}
+    assert answer(http, with_points) == answer(http, whole)
+
+
 def test_a_byte_order_mark_changes_nothing(http):
     assert http.post(PATH, content=json.dumps(SPATIAL).encode("utf-8-sig")).json() == answer(
         http, SPATIAL

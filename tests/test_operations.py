@@ -160,6 +160,7 @@ def test_a_call_leaves_timings_metrics_and_a_log_line_without_its_content(server
         json.loads(line) for line in server.log.read_text().splitlines() if line.startswith("{")
     ]
     (line,) = (line for line in lines if line.get("request_id") == "trace-1")
+    assert (line["route"], line["status"]) == (PATH, 200)
     assert line["crops"] == metric(http, "relatum_crops_computed_total") - before > 0
     assert metric(http, 'relatum_stage_seconds_count{stage="decode"}')
     assert "secret" not in server.log.read_text()

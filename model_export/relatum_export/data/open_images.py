@@ -45,7 +45,7 @@ def _read_rows(path: Path, names: dict[str, str]) -> list[LabelledScene]:
             faults.append(f"{path}, line {number}: no class has the id {error}.")
         except ValueError as error:
             faults.append(f"{path}, line {number}: {error}.")
-    report(faults)
+    report(faults if builders else [f"{path} holds no rows."])
     return [
         LabelledScene(
             id=name,

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import Field
 
 from relatum.contract import BoxFormat, Object, Request, parse
-from relatum.contract.fields import Input, Name
+from relatum.contract.fields import Index, Input, Name
 from relatum.contract.request import Size
 from relatum.errors import FileError, InvalidRequest
 from relatum.formats.text import numbered_lines
@@ -27,9 +27,9 @@ class LabelledObject(Object):
 
 
 class Relationship(Input):
-    subject: Annotated[int, Field(ge=0)]
+    subject: Index
     predicate: str
-    object: Annotated[int, Field(ge=0)]
+    object: Index
 
 
 class LabelledScene(Input):
@@ -66,7 +66,7 @@ def read_scenes(path: Path) -> list[LabelledScene]:
     scenes, faults = [], []
     for number, line in numbered_lines(path):
         try:
-            scenes.append(_checked(parse(LabelledScene, line), path.parent, number))
+            scenes.append(_checked(parse(LabelledScene, line), path.parent, len(scenes) + 1))
         except InvalidRequest as error:
             faults.append(f"{path}, line {number}: {error}")
     report(faults)

@@ -21,7 +21,7 @@ class Posterior(nn.Module):
         self.mean = nn.Linear(features, WIDTH)
         self.log_variance = nn.Linear(features, WIDTH)
         nn.init.zeros_(self.log_variance.weight)
-        nn.init.constant_(self.log_variance.bias, -1.0)
+        nn.init.constant_(self.log_variance.bias, -4.0)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The latent `[n, WIDTH]`, and its mean KL divergence from the unit Gaussian."""

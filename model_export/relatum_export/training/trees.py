@@ -18,6 +18,8 @@ PARAMETERS = {
     "learning_rate": 0.05,
     "num_leaves": 31,
     "feature_fraction": 0.5,
+    "bagging_fraction": 0.8,
+    "bagging_freq": 1,
     "lambda_l2": 10,
     "max_cat_to_onehot": 1 << 20,  # One category to a split, which ONNX can express.
     "deterministic": True,

@@ -5,12 +5,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from relatum.contract.camera import Camera
-from relatum.contract.fields import Box, Fraction, Input, Name
+from relatum.contract.fields import Box, Count, Fraction, Index, Input, Name, Side
 
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
-Side = Annotated[int, Field(gt=0, le=1_000_000)]
 Size = Annotated[list[Side], Field(min_length=2, max_length=2)]
-Pair = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=2, max_length=2)]
+Pair = Annotated[list[Index], Field(min_length=2, max_length=2)]
 
 
 class Object(Input):
@@ -40,9 +39,9 @@ class Request(Input):
     model: str | None = Field(
         default=None, description="`cat`, or the first model served where there is no `cat`."
     )
-    top_k: int = Field(default=10, ge=1, le=10_000, description="The most triplets to return.")
+    top_k: Count = Field(default=10, description="The most triplets to return.")
     min_score: Fraction = Field(default=0.0, description="Leave out triplets that score less.")
-    predicates_per_pair: int = Field(default=1, ge=1, description="Up to the model's predicates.")
+    predicates_per_pair: Count = Field(default=1, description="Up to the model's predicates.")
     predicates: list[str] | None = Field(
         default=None,
         min_length=1,

@@ -53,10 +53,15 @@ def read_class_names(folder: Path) -> dict[str, str]:
     names = {}
     for pattern in ("*classes-vrd.csv", "*attributes-description.csv"):
         with open_text(path := one_file(folder, pattern)) as file:
-            for row in filter(any, reader := csv.reader(file)):
-                if len(row) < 2:
-                    raise FileError(f"{path}, line {reader.line_num}: expected id,name.")
-                names[row[0].strip()] = tidy(row[1].removeprefix("(made of)"))
+            reader = csv.reader(file)
+            for row in (row for row in reader if "".join(row).strip()):
+                key, name, *_ = [cell.strip() for cell in (*row, "")]
+                if not (key.startswith("/") and name):
+                    raise FileError(
+                        f"{path}, line {reader.line_num}: expected an id, a comma and a name, "
+                        "such as /m/04yx4,Man."
+                    )
+                names[key] = tidy(name.removeprefix("(made of)"))
     return names
 
 

@@ -30,11 +30,12 @@ class Lane:
     async def run(self, work: Callable[[], T], job: Job, receive: Receive) -> T:
         """Run `work` on a thread, and give it up if the caller leaves or the deadline passes."""
         self.check_room()
-        queued = monotonic()
+        # A thread pool holds cancelled work until its turn, so the body is let go by hand.
+        queued, pending = monotonic(), [work]
 
         def start() -> T:
             job.seconds["queue"] = monotonic() - queued
-            return work()
+            return pending.pop()()
 
         loop = asyncio.get_running_loop()
         result = loop.run_in_executor(self._threads, start)
@@ -56,6 +57,7 @@ class Lane:
             raise
         finally:
             self.depth -= 1
+            pending.clear()
             watcher.cancel()
             timer.cancel()
 

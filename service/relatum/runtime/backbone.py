@@ -9,6 +9,7 @@ import numpy as np
 from relatum.arrays import Array, Indices, Pixels
 from relatum.bundle.bundle import Bundle
 from relatum.bundle.manifest import HubWeights
+from relatum.errors import SetupError
 from relatum.job import Job
 from relatum.runtime.batcher import Batcher, Work
 from relatum.runtime.session import Precision, Runtime, Tensor
@@ -40,6 +41,9 @@ class Backbone:
         assert spec is not None
         self.crop_size = spec.crop_size
         self.precision = precision or DEFAULT_PRECISIONS[runtime.device]
+        trunk = f"backbone/trunk.{self.precision}.onnx"
+        if runtime.device == "cuda" and bundle.manifest.files[trunk].cpu_only:
+            raise SetupError(f"{self.precision} runs on the CPU only. On CUDA, use fp16 or fp32.")
         self._batch_sizes = BATCH_SIZES[runtime.device]
         self.round_size = min(ROUND_SIZES[runtime.device], max(self._batch_sizes))
         self._upload, self._crop, self._join, self._take = (
@@ -47,7 +51,7 @@ class Backbone:
             for name in ("upload", "crop", "join", "take")
         )
         self._trunk = runtime.open(
-            bundle.read(f"backbone/trunk.{self.precision}.onnx"),
+            bundle.read(trunk),
             weights=weights_of(spec.weights) if spec.weights else None,
             heavy=True,
         )

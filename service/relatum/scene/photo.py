@@ -65,9 +65,7 @@ class Photo:
         with self._opened() as image:
             if image.width * image.height > max_pixels:
                 raise _too_large(f"{image.width}x{image.height}, over the limit of {max_pixels:,}")
-            # Pillow turns a TIFF itself, and already reports its upright size.
-            exif = {} if image.format == "TIFF" else image.getexif()
-            orientation = exif.get(ExifTags.Base.Orientation, 1)
+            orientation = _orientation(image, data)
             self._turn = _UPRIGHT.get(orientation)
             sideways = orientation in (5, 6, 7, 8)
             self.size = (image.height, image.width) if sideways else image.size
@@ -106,6 +104,16 @@ class Photo:
             raise InvalidRequest(
                 "image", "The image is truncated or damaged. Send the whole file."
             ) from None
+
+
+def _orientation(image: Image.Image, data: bytes) -> int:
+    # Pillow turns a TIFF itself, and decodes a whole PNG to look for EXIF after its pixels.
+    has_none = (
+        image.format == "PNG" and b"eXIf" not in data and b"Raw profile type exif" not in data
+    )
+    if image.format == "TIFF" or has_none:
+        return 1
+    return int(image.getexif().get(ExifTags.Base.Orientation, 1))
 
 
 def _too_large(amount: str) -> LimitExceeded:

@@ -5,7 +5,7 @@ again before any pixel is read. Work goes to the highest bound first, and stops 
 k-th best score that is certain beats every bound that is left.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +35,10 @@ def shortlist(
 ) -> Shortlist:
     """The pairs that can reach the top k if pixels move each logit within `caps`."""
     found: Shortlist | None = None
-    for rows in _growing_slices(first=max(32, 3 * options.top_k // options.per_pair)):
+    start, hopeful = 0, len(candidates.weights)
+    size = max(16, 2 * options.top_k // options.per_pair)
+    while start < hopeful:
+        rows = slice(start, min(hopeful, start + min(size, MOST_PAIRS_AT_ONCE)))
         weights, logits = candidates.weights[rows], logits_of(rows)
         more = Shortlist(
             candidates.ends[rows], weights, logits, *score_range(weights, logits, options, caps)
@@ -43,17 +46,10 @@ def shortlist(
         found = found.joined(more) if found else more
         needed = cut_off(best_per_pair(found.floors, options), options)
         found = found.select(found.ceilings.max(axis=1) >= needed)
-        if rows.stop >= len(candidates.weights) or candidates.weights[rows.stop] < needed:
-            break
+        start, size = rows.stop, 2 * size
+        hopeful = int(np.count_nonzero(candidates.weights >= needed))
     assert found is not None
     return found
-
-
-def _growing_slices(first: int) -> Iterator[slice]:
-    start, size = 0, min(first, MOST_PAIRS_AT_ONCE)
-    while True:
-        yield slice(start, start + size)
-        start, size = start + size, min(2 * size, MOST_PAIRS_AT_ONCE)
 
 
 def best_triplets(found: Shortlist, options: Options) -> list[Ranked]:
