@@ -173,7 +173,7 @@ def test_killing_a_ray_replica_loses_no_scene(tmp_path):
         tmp_path / "s.jsonl", [{"image_path": "photo.jpg", "objects": OBJECTS}] * 60
     )
     out, port = tmp_path / "out.jsonl", free_port()
-    local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_worker_niceness": "0"}
     # Ray looks for cloud providers as it starts; here it can reach none.
     with (
         loopback_only(),

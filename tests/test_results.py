@@ -15,6 +15,7 @@ from PIL import Image
 from relatum.example import EXAMPLE_PHOTO
 from relatum.results.picture import COLOURS
 from relatum.results.placement import Placer, caption_spots, curve
+from relatum.results.png import encode_png
 from relatum.scene.boxes import iou
 from tests.helpers import (
     OBJECTS,
@@ -71,6 +72,13 @@ def test_attention_dims_what_lies_outside_the_union(http):
         np.asarray(rendered(http, request | {"attention": on}, PHOTO)) for on in (False, True)
     )
     assert lit[:300, 720:].mean() < 0.6 * plain[:300, 720:].mean()
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (1, 9, 3), (40, 31, 3)])
+def test_a_png_holds_exactly_its_pixels(shape):
+    pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    Image.open(io.BytesIO(encode_png(pixels))).verify()
+    assert np.array_equal(Image.open(io.BytesIO(encode_png(pixels))), pixels)
 
 
 def test_captions_that_want_the_same_spot_do_not_overlap():

@@ -63,7 +63,8 @@ class Split:
 
 def read_scenes(path: Path) -> list[LabelledScene]:
     """Read scene JSON Lines, reporting every bad line at once."""
-    scenes, faults = [], []
+    scenes: list[LabelledScene] = []
+    faults = []
     for number, line in numbered_lines(path):
         try:
             scenes.append(_checked(parse(LabelledScene, line), path.parent, len(scenes) + 1))

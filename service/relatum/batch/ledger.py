@@ -46,7 +46,7 @@ class Ledger:
         self.total += 1
 
     def is_done(self, name: object) -> bool:
-        return self._row("done", name) == (1,)
+        return bool(self._row("done", name)[0])
 
     def resume(self, options: dict[str, Any]) -> None:
         """Keep an earlier run's answers, or refuse if any of them answers something else."""

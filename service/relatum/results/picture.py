@@ -1,8 +1,6 @@
 """Draws a response over its photo: boxes, arrows, predicates and attention."""
 
-import io
 import math
-import zlib
 from collections import Counter, defaultdict
 from copy import copy
 from functools import lru_cache
@@ -14,6 +12,7 @@ from relatum.arrays import Floats
 from relatum.contract import Attention, Entity, Request, Response
 from relatum.job import Job
 from relatum.results.placement import Placer, arrowhead, caption_spots, curve, label_spots
+from relatum.results.png import encode_png
 from relatum.scene.boxes import to_xyxy, whole_pixels
 from relatum.scene.photo import Photo
 
@@ -34,9 +33,7 @@ def render_png(photo: Photo | None, request: Request, response: Response, job: J
     with job.stage("draw"):
         image = _Picture(image, request, response).draw()
     with job.stage("encode"):
-        png = io.BytesIO()
-        image.save(png, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
-        return png.getvalue()
+        return encode_png(np.asarray(image))
 
 
 def _background(photo: Photo | None, response: Response) -> Image.Image:
