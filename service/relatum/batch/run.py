@@ -66,7 +66,10 @@ def run_batch(
         left = (e.with_defaults(options) for e in source() if not ledger.is_done(e.id))
         calls = calls_of(left, catalogue.limits.max_batch_items)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+        console = Console(stderr=True)
+        with Progress(
+            *columns, console=console, transient=True, disable=not console.is_terminal
+        ) as progress:
             bar = progress.add_task("scenes", total=summary.total, completed=summary.resumed)
             for outcomes in _as_completed(client, calls, concurrency):
                 ledger.write([outcome.model_dump_json() for outcome in outcomes])

@@ -89,6 +89,8 @@ class OnnxRuntime:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Plans are kept for each input shape, and photos come in endless shapes.
         options.enable_mem_pattern = False
+        # An arena keeps its largest request's memory for good. Only fixed shapes earn one.
+        options.enable_cpu_mem_arena = heavy or on_cuda
         if weights:
             values = [self._ort.OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
             options.add_external_initializers(list(weights), values)

@@ -1,5 +1,7 @@
 """What boxes and labels say: which pairs are related, and how."""
 
+import threading
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +12,9 @@ from relatum.runtime.session import Runtime
 from relatum.scene.scene import Scene
 
 PAIRS, PREDICATES = "pairs.onnx", "predicates.onnx"
+_MANY_OBJECTS = 150
+_CROWDED = threading.Lock()
+"""Memory grows with the square of the objects, so crowded scenes take turns."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,8 @@ class PairScorer:
         self._confidence_power = bundle.manifest.confidence_power
 
     def candidates(self, scene: Scene) -> Candidates:
-        features, related = self._pairs.run(**scene_inputs(scene))
+        with _CROWDED if len(scene.xyxy) > _MANY_OBJECTS else nullcontext():
+            features, related = self._pairs.run(**scene_inputs(scene))
         vouched = scene.pairs is not None
         every = np.argwhere(~np.eye(len(scene.xyxy), dtype=bool))
         ends = every if scene.pairs is None else scene.pairs
