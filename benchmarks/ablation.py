@@ -21,12 +21,9 @@ def main(data: Path, seeds: int = 3) -> None:
     bundle, shipped = open_bundle(SHIPPED / "cat-fast"), read_recipe("cat-fast").attributes
     assert shipped is not None
     backbone, source = CachedBackbone(bundle, open_runtime()), shipped.data[0]
-    settings = shipped.model_copy(update={"data": [source]})
-    train = read_objects(settings, data, backbone, bundle.vocabulary())
-    on_test = settings.model_copy(
-        update={"data": [source.model_copy(update={"train": source.test})]}
-    )
-    test = read_objects(on_test, data, backbone, bundle.vocabulary(), train.projection)
+    settings, vocabulary = shipped, bundle.vocabulary()
+    train = read_objects(data / source.train, settings, backbone, vocabulary)
+    test = read_objects(data / str(source.test), settings, backbone, vocabulary, train.projection)
     for variant, neighbours in VARIANTS:
         rate = settings.neighbour_learning_rate * neighbours
         changed = settings.model_copy(update={"variant": variant, "neighbour_learning_rate": rate})

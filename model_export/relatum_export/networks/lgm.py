@@ -143,6 +143,17 @@ class ContextLgm(nn.Module):
         return logits, divergence + context_divergence + background_divergence + reconstruction
 
 
+class SideBySide(nn.Module):
+    """Several nets on one map, with their attributes in one row."""
+
+    def __init__(self, nets: list[ContextLgm]) -> None:
+        super().__init__()
+        self.nets = nn.ModuleList(nets)
+
+    def forward(self, maps: Tensor, xyxy: Tensor, labels: Tensor, aspect: Tensor) -> Tensor:
+        return torch.cat([net(maps, xyxy, labels, aspect) for net in self.nets], dim=1)
+
+
 def neighbours(xyxy: Tensor, labels: Tensor, rows: int) -> Tensor:
     """How much objects of each label touch each object, and how much from below: `[n, 2 * rows]`.
 

@@ -31,8 +31,7 @@ PROJECTION_SAMPLE = 256
 class ObjectTable:
     """A row for each object whose attributes were labelled."""
 
-    names: list[tuple[int, str]]
-    """Each attribute's source and name."""
+    names: list[str]
     projection: Projection
     parts: Tensor
     scene: Tensor
@@ -40,8 +39,6 @@ class ObjectTable:
     aspect: Tensor
     neighbours: Tensor
     truth: Tensor
-    known: Tensor
-    """`[n, attributes]`, true for the attributes of the row's own source."""
     fold: Tensor
 
     def score(self, net: ContextLgm, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -60,36 +57,27 @@ def described(scenes: list[LabelledScene]) -> list[LabelledScene]:
 
 
 def read_objects(
+    path: Path,
     settings: Attributes,
-    root: Path,
     backbone: CachedBackbone,
     vocabulary: Vocabulary,
     projection: Projection | None = None,
 ) -> ObjectTable:
-    parts = [described(read_scenes(root / source.train)) for source in settings.data]
-    names = [
-        (number, name)
-        for number, scenes in enumerate(parts)
-        for name in sorted({tidy(a) for s in scenes for o in s.objects for a in o.attributes or []})
-    ]
+    scenes = described(read_scenes(path))
+    names = sorted({tidy(a) for s in scenes for item in s.objects for a in item.attributes or []})
     if not names:
-        raise FileError("[attributes] needs scenes with an image_path and objects' attributes.")
-    scenes = [
-        (number, scene, fold)
-        for number, part in enumerate(parts)
-        for scene, fold in zip(part, folds_of(part, FOLDS), strict=True)
-    ]
+        raise FileError(f"{path} needs scenes with an image_path and objects' attributes.")
 
     def frame_map(labelled: LabelledScene) -> Tensor:
         return torch.tensor(backbone.extract(labelled.scene(with_photo=True), FRAME, "frame"))
 
-    sample = scenes[:: max(1, len(scenes) // PROJECTION_SAMPLE)]
-    projection = projection or Projection(
-        torch.cat([frame_map(s) for _, s, _ in sample]), settings.channels, settings.whitening
-    )
+    if projection is None:
+        sample = torch.cat([*map(frame_map, scenes[:: max(1, len(scenes) // PROJECTION_SAMPLE)])])
+        projection = Projection(sample, settings.channels, settings.whitening)
+    progress = tqdm(scenes, "features", unit="photo", disable=None, leave=False)
     rows = [
-        _rows(scene, vocabulary, frame_map(scene), projection, names, source, fold)
-        for source, scene, fold in tqdm(scenes, "features", unit="photo", disable=None, leave=False)
+        _rows(scene, vocabulary, frame_map(scene), projection, names, fold)
+        for scene, fold in zip(progress, folds_of(scenes, FOLDS), strict=True)
     ]
     columns = (torch.cat(column).to(training_device()) for column in zip(*rows, strict=True))
     return ObjectTable(names, projection, *columns)
@@ -100,16 +88,14 @@ def _rows(
     vocabulary: Vocabulary,
     maps: Tensor,
     projection: Projection,
-    names: list[tuple[int, str]],
-    source: int,
+    names: list[str],
     fold: int,
 ) -> tuple[Tensor, ...]:
     scene = labelled.scene(vocabulary)
     written = [labelled.objects[index].attributes for index in scene.indices]
     chosen, every = [item is not None for item in written], torch.tensor(scene.xyxy)
     xyxy = every[chosen]
-    sets = [set(map(tidy, item)) for item in written if item is not None]
-    truth = [[owner == source and name in item for owner, name in names] for item in sets]
+    truth = [[name in map(tidy, item) for name in names] for item in written if item is not None]
     parts, pooled = ContextLgm.regions(projection(maps), xyxy, maps.shape[-1])
     return (
         parts,
@@ -118,7 +104,6 @@ def _rows(
         torch.full((len(xyxy), 1), scene.size[0] / scene.size[1]),
         neighbours(every, torch.tensor(scene.labels), len(vocabulary.trained))[chosen],
         torch.tensor(truth, dtype=torch.float32).reshape(-1, len(names)),
-        torch.tensor([owner == source for owner, _ in names]).expand(len(xyxy), -1),
         torch.full((len(xyxy),), fold),
     )
 
@@ -126,13 +111,13 @@ def _rows(
 def fit_lgm(table: ObjectTable, rows: Tensor, settings: Attributes) -> ContextLgm:
     labels = table.neighbours.shape[1] // 2
     net = ContextLgm(table.projection, labels, len(table.names), settings.variant, settings.dropout)
-    rate = (table.truth.sum(0) + 1) / (table.known.sum(0) + 2)
+    rate = (table.truth.sum(0) + 1) / (len(table.truth) + 2)
     net.to(rows.device).classifier.bias.data = rate.logit()
 
     def loss(batch: Tensor) -> Tensor:
         logits, generative = table.score(net, batch)
         recognition = nn.functional.binary_cross_entropy_with_logits(
-            logits, table.truth[batch], table.known[batch].float(), reduction="sum"
+            logits, table.truth[batch], reduction="sum"
         )
         return recognition / len(batch) + generative
 
@@ -154,19 +139,32 @@ def validate(table: ObjectTable, settings: Attributes, fold: int = 0) -> tuple[F
 def precisions(net: ContextLgm, table: ObjectTable, rows: Tensor) -> tuple[Floats, Floats]:
     """Each attribute's AP on these rows, and its chance level."""
     logits = in_batches(lambda batch: table.score(net, batch)[0], rows)
-    found, chance = [], []
-    columns = (tensor.T.cpu().numpy() for tensor in (logits, table.truth[rows], table.known[rows]))
-    for scores, truth, known in zip(*columns, strict=True):
-        found.append(average_precision_score(truth[known], scores[known]) if truth.any() else 0)
-        chance.append(truth.sum() / max(1, known.sum()))
-    return np.array(found), np.array(chance)
+    truth = table.truth[rows].T.cpu().numpy()
+    found = [
+        average_precision_score(true, scores) if true.any() else 0
+        for scores, true in zip(logits.T.cpu().numpy(), truth, strict=True)
+    ]
+    return np.array(found), truth.mean(axis=1)
+
+
+@dataclass(frozen=True)
+class Trained:
+    net: ContextLgm
+    names: list[str]
+    """The attributes that it offers."""
+    figures: dict[str, dict[str, float]]
+    """Every attribute's, on validation."""
 
 
 def train_attributes(
-    settings: Attributes, root: Path, backbone: CachedBackbone, vocabulary: Vocabulary
-) -> tuple[ContextLgm, list[str], dict[str, dict[str, float]]]:
-    """The net, the attributes that it offers, and every attribute's validation figures."""
-    table = read_objects(settings, root, backbone, vocabulary)
+    source: AttributeSource,
+    settings: Attributes,
+    root: Path,
+    backbone: CachedBackbone,
+    vocabulary: Vocabulary,
+) -> Trained:
+    """Each source gets a net of its own: colours and postures only crowd each other's latents."""
+    table = read_objects(root / source.train, settings, backbone, vocabulary)
 
     def train() -> tuple[ContextLgm, list[list[float]]]:
         held_out = np.array(validate(table, settings)).tolist()
@@ -179,15 +177,15 @@ def train_attributes(
     needed = np.minimum(settings.least_lift * chance, (1 + chance) / 2)
     kept = np.flatnonzero(found >= np.maximum(needed, chance + settings.least_gain)).tolist()
     if not kept:
-        raise FileError("No attribute clearly beats chance on validation. Add training scenes.")
+        raise FileError(f"No attribute of {source.name} clearly beats chance. Add more scenes.")
     names = [table.names[column] for column in kept]
-    offered = [_offered(settings.data[source], name, vocabulary) for source, name in names]
-    net.cpu().offer(torch.stack(offered, dim=1), torch.tensor(kept))
+    offered = torch.stack([_offered(source, name, vocabulary) for name in names], dim=1)
+    net.cpu().offer(offered, torch.tensor(kept))
     figures = {
         name: {"ap": round(100 * float(ap), 1), "chance": round(100 * float(level), 1)}
-        for (_, name), ap, level in zip(table.names, found, chance, strict=True)
+        for name, ap, level in zip(table.names, found, chance, strict=True)
     }
-    return net, [name for _, name in names], figures
+    return Trained(net, names, figures)
 
 
 def _offered(source: AttributeSource, name: str, vocabulary: Vocabulary) -> Tensor:

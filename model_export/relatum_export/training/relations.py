@@ -27,6 +27,7 @@ from relatum_export.data.features import (
 )
 from relatum_export.data.scenes import read_scenes
 from relatum_export.export.folder import files_of
+from relatum_export.networks.lgm import SideBySide
 from relatum_export.networks.pairs import EveryPair
 from relatum_export.networks.trunk import Trunk
 from relatum_export.recipe import Attributes, Recipe, Visual
@@ -174,8 +175,13 @@ def _add_attributes(
     backbone: CachedBackbone,
 ) -> None:
     vocabulary = corpus.labels.vocabulary
-    net, names, figures = train_attributes(settings, root, backbone, vocabulary)
-    checkpoint.manifest["attributes"] = names
+    trained = []
+    for source in settings.data:
+        torch.manual_seed(torch.initial_seed())
+        trained.append(train_attributes(source, settings, root, backbone, vocabulary))
+    net = SideBySide([part.net for part in trained])
+    checkpoint.manifest["attributes"] = [name for part in trained for name in part.names]
+    figures = {name: own for part in trained for name, own in part.figures.items()}
     checkpoint.manifest["figures"]["attribute_validation"] = figures
 
     def inputs(scene: Scene) -> Inputs:

@@ -1,0 +1,36 @@
+"""The manual says what the product does."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from tests.helpers import ROOT, code_block, program, scores
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_readmes_call_gives_the_output_shown(server):
+    program("curl")
+    call = code_block("../README.md", "sh", 1).replace("127.0.0.1:8000", server.url)
+    real = json.loads(subprocess.check_output(call, shell=True, cwd=ROOT))
+    shown = json.loads(code_block("../README.md", "json"))
+    assert scores(real) == pytest.approx(scores(shown), abs=0.01)
+    assert real | {"triplets": []} == shown | {"triplets": []}
+
+
+def test_ci_calls_the_readmes_test_command():
+    assert code_block("../README.md", "sh", 2).strip() in (ROOT / ".ci/run").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
+            ]
