@@ -19,8 +19,11 @@ from relatum.results.picture import render_png
 
 PHOTO_THREADS = {"cpu": 8, "cuda": 32}
 """They mostly wait for the backbone, which they share in turn."""
-LIGHT_BYTES = 16_384
-"""A body this small with no photo is a millisecond's work, and never queues behind photos."""
+LIGHT_BYTES = 65_536
+"""A body this small with no photo is quick work, and never queues behind photos.
+
+Such work has one thread: more only contend for the interpreter, and answer fewer calls.
+"""
 
 
 class Service:
