@@ -72,7 +72,7 @@ def test_kubernetes_manifests_match_the_schemas(path):
 def test_the_cpu_extra_serves_outside_the_checkout_without_torch(tmp_path, monkeypatch, source):
     monkeypatch.chdir(tmp_path)
     call(sys.executable, "-m", "venv", "env")
-    url = f"git+{ROOT.as_uri()}"
+    url = f"git+file://localhost{ROOT}"
     if source == "wheel":
         call("env/bin/pip", "wheel", "--no-deps", ROOT)
         url = next(tmp_path.glob("*.whl")).as_uri()
