@@ -12,8 +12,8 @@ from benchmarks import capacity, features, gpu, latency
 from benchmarks.baseline import PaperMethod
 from benchmarks.plot import plot_latency
 from benchmarks.scenes import real_cases
-from benchmarks.servers import serving
 from relatum.runtime.session import Device
+from tests.servers import serving
 
 
 def main(

@@ -8,7 +8,8 @@ import typer
 
 from relatum.bundle.bundle import SHIPPED, open_bundle
 from relatum.runtime.onnx import open_runtime
-from relatum_export.data.features import CachedBackbone
+from relatum_export.data.corpus import read_source
+from relatum_export.data.features import CachedEncoder, caching_encoders
 from relatum_export.recipe import read_recipe
 from relatum_export.training.attributes import fit_lgm, precisions, read_objects
 from relatum_export.training.table import rows_where
@@ -20,10 +21,14 @@ VARIANTS += [("generative", True)]
 def main(data: Path, seeds: int = 3) -> None:
     bundle, shipped = open_bundle(SHIPPED / "cat-fast"), read_recipe("cat-fast").attributes
     assert shipped is not None
-    backbone, source = CachedBackbone(bundle, open_runtime()), shipped.data[0]
+    backbone, source = (
+        CachedEncoder(bundle, "backbone", caching_encoders(open_runtime())),
+        shipped.data[0],
+    )
     settings, vocabulary = shipped, bundle.vocabulary()
-    train = read_objects(data / source.train, settings, backbone, vocabulary)
-    test = read_objects(data / str(source.test), settings, backbone, vocabulary, train.projection)
+    split = read_source(source, data, "test")
+    train = read_objects(split.train, settings, backbone, vocabulary)
+    test = read_objects(split.test, settings, backbone, vocabulary, train.projection)
     for variant, neighbours in VARIANTS:
         rate = settings.neighbour_learning_rate * neighbours
         changed = settings.model_copy(update={"variant": variant, "neighbour_learning_rate": rate})

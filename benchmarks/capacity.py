@@ -11,7 +11,7 @@ from statistics import median
 from benchmarks.calls import throughput
 from benchmarks.latency import Figures, call_for
 from benchmarks.scenes import Case, with_boxes
-from benchmarks.servers import RELATUM, free_port, running
+from tests.servers import RELATUM, free_port, running
 
 CLIENTS = 16
 CALLS = {"cat": 16, "cat-fast": 96, "spatial": 8000}

@@ -14,9 +14,9 @@ import numpy as np
 from benchmarks.calls import PATH, Call, summary, time_call
 from benchmarks.latency import MODELS, Figures
 from benchmarks.scenes import Case, with_boxes
-from benchmarks.servers import RELATUM, serving
-from relatum.memory.entries import BOXES_KEPT, CAPACITY, ENTRY
-from relatum.memory.store import open_store
+from relatum.cameras.entries import BOXES_KEPT, CAPACITY, ENTRY
+from relatum.cameras.refiner import open_store
+from tests.servers import RELATUM, serving
 
 
 def added_cost(http: httpx.Client, cases: list[Case], model: str, **option: object) -> Figures:

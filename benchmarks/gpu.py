@@ -9,7 +9,6 @@ from benchmarks.calls import PATH, Call, throughput
 from benchmarks.latency import MODELS, Figures, crops_so_far
 from benchmarks.scenes import Case, with_boxes
 from relatum.predictor import Predictor
-from relatum.runtime.onnx import open_runtime
 
 TOLERANCE = 0.01
 VGG_TERAFLOP = 0.0307
@@ -19,7 +18,7 @@ VGG_TERAFLOP = 0.0307
 def check_against_cpu(http: httpx.Client, cases: list[Case]) -> Figures:
     """The largest difference between the served scores and fp32's on the CPU, rank by rank."""
     gaps = dict.fromkeys(MODELS, 0.0)
-    with Predictor(runtime=open_runtime("cpu"), precision="fp32") as cpu:
+    with Predictor(device="cpu", precision="fp32") as cpu:
         for case, model in ((case, model) for case in cases[:10] for model in MODELS):
             call = Call.of(request := case.request(model), case.photo)
             served = http.post(PATH, content=call.body, headers=call.headers).json()["triplets"]

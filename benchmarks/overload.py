@@ -16,7 +16,7 @@ import typer
 from benchmarks.calls import PATH, Call, throughput, time_call
 from benchmarks.latency import Figures, call_for
 from benchmarks.scenes import Case, real_cases, with_boxes
-from benchmarks.servers import Server, serving
+from tests.servers import Server, serving
 
 
 async def _status(session: aiohttp.ClientSession, call: Call) -> int:

@@ -6,14 +6,12 @@ from typing import Any
 import litserve
 
 from benchmarks.calls import PATH
-from relatum.bundle.bundle import SHIPPED
 from relatum.predictor import Predictor
-from relatum.runtime.onnx import open_runtime
 
 
 class Api(litserve.LitAPI):  # type: ignore[misc]
     def setup(self, device: str) -> None:
-        self.predictor = Predictor(SHIPPED / "spatial", open_runtime("cpu"))
+        self.predictor = Predictor(only="spatial", device="cpu")
 
     def predict(self, request: dict[str, Any]) -> dict[str, Any]:
         return self.predictor.predict(request).model_dump()

@@ -18,13 +18,13 @@ from torch.nn import functional
 
 from relatum.arrays import Array
 from relatum.bundle.bundle import SHIPPED, open_bundle
+from relatum.bundle.hub import load_weights
+from relatum.encoders.image import Backbone
 from relatum.http import server
-from relatum.http.settings import Settings
 from relatum.predictor import Predictor
-from relatum.runtime.backbone import Backbone
 from relatum.runtime.onnx import OnnxRuntime
 from relatum.runtime.session import Device, Precision, Session, Tensor
-from relatum.runtime.weights import load_weights
+from relatum.settings import Settings
 
 POOLED_AFTER = (2, 7, 14, 21)
 """The VGG-16 layers that a max pool follows."""

@@ -5,9 +5,8 @@ import httpx
 import pytest
 from hypothesis import settings
 
-from benchmarks.servers import serving
 from relatum.predictor import Predictor
-from relatum.runtime.onnx import open_runtime
+from tests.servers import serving
 
 pytest.register_assert_rewrite("tests.helpers")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -34,7 +33,7 @@ def detector_server():
 
 @pytest.fixture(scope="session")
 def predictor():
-    with Predictor(runtime=open_runtime("cpu")) as predictor:
+    with Predictor(device="cpu") as predictor:
         yield predictor
 
 

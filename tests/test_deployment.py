@@ -15,7 +15,6 @@ import psutil
 import pytest
 import yaml
 
-from benchmarks.servers import RELATUM, free_port, running
 from tests.helpers import (
     OBJECTS,
     PHOTO,
@@ -28,6 +27,7 @@ from tests.helpers import (
     wait_for,
     write_lines,
 )
+from tests.servers import RELATUM, free_port, running
 
 
 def call(*command, **settings):

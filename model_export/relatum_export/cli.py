@@ -8,10 +8,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from relatum.bundle.bundle import SHIPPED, open_bundle
-from relatum.cli.common import DeviceOption, PrecisionOption, new_app, run_app
+from relatum.cli.common import new_app, run_app, with_settings
+from relatum.detector import SIZE
 from relatum.runtime.onnx import open_runtime
-from relatum.scene.detector import SIZE
-from relatum_export.recipe import Recipe, read_recipe
+from relatum.settings import Settings
+from relatum_export.recipe import Recipe, SplitName, read_recipe
 
 
 class Task(StrEnum):
@@ -32,20 +33,32 @@ Skip = Annotated[
 ]
 
 
-def _recipe(name: str, seed: int | None) -> Recipe:
-    recipe = read_recipe(name)
-    return recipe if seed is None else recipe.model_copy(update={"seed": seed})
+SplitOption = Annotated[
+    SplitName | None,
+    Option(help="`validation` leaves a fifth of the training data out, and measures on that."),
+]
+
+
+def _recipe(name: str, **changes: object) -> Recipe:
+    given = {key: value for key, value in changes.items() if value is not None}
+    return read_recipe(name).model_copy(update=given)
 
 
 @app.command()
+@with_settings("device", "threads")
 def train(
-    recipe: RecipeName, data: Data, out: Out, seed: Seed = None, device: DeviceOption = "auto"
+    settings: Settings,
+    recipe: RecipeName,
+    data: Data,
+    out: Out,
+    seed: Seed = None,
+    split: SplitOption = None,
 ) -> None:
     """Train, and write OUT/checkpoint.pt."""
-    settings = _recipe(recipe, seed)
+    chosen = _recipe(recipe, seed=seed, split=split)
     from relatum_export import steps
 
-    steps.train(settings, data, out, open_runtime(device))
+    steps.train(chosen, data, out, open_runtime(settings.device, settings.threads))
 
 
 @app.command()
@@ -57,42 +70,62 @@ def export(out: Out) -> None:
 
 
 @app.command()
+@with_settings("device", "threads", "precision")
 def evaluate(
+    settings: Settings,
     recipe: RecipeName,
     data: Data,
     out: Annotated[
         Path | None, Option(help="The run's folder. By default, the shipped model.")
     ] = None,
     skip: Skip = None,
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = None,
+    split: SplitOption = None,
 ) -> None:
     """Measure a bundle on the recipe's test data, through the served code."""
-    settings = read_recipe(recipe)
+    _evaluate(_recipe(recipe, split=split), data, out, skip, settings)
+
+
+@app.command()
+@with_settings("device", "threads")
+def run(
+    settings: Settings,
+    recipe: RecipeName,
+    data: Data,
+    out: Out,
+    seed: Seed = None,
+    skip: Skip = None,
+    split: SplitOption = None,
+) -> None:
+    """Train, export and evaluate: writes OUT/bundle and OUT/metrics.json."""
+    chosen = _recipe(recipe, seed=seed, split=split)
     from relatum_export import steps
 
-    bundle = open_bundle(out / steps.BUNDLE if out else SHIPPED / settings.name)
-    figures = steps.evaluate(settings, bundle, data, open_runtime(device), precision, skip or ())
+    steps.train(chosen, data, out, open_runtime(settings.device, settings.threads))
+    steps.export(out)
+    _evaluate(chosen, data, out, skip, settings)
+
+
+def _evaluate(
+    recipe: Recipe, data: Path, out: Path | None, skip: list[Task] | None, settings: Settings
+) -> None:
+    from relatum_export import steps
+
+    bundle = open_bundle(out / steps.BUNDLE if out else SHIPPED / recipe.name)
+    runtime = open_runtime(settings.device, settings.threads)
+    figures = steps.evaluate(recipe, bundle, data, runtime, settings.precision, skip or ())
     if out:
         steps.record(figures, bundle, out)
     print(json.dumps(figures, indent=2))
 
 
 @app.command()
-def run(
-    recipe: RecipeName,
-    data: Data,
-    out: Out,
-    seed: Seed = None,
-    skip: Skip = None,
-    device: DeviceOption = "auto",
+def ship(
+    bundles: Annotated[list[Path], Argument(exists=True, file_okay=False, metavar="BUNDLE...")],
 ) -> None:
-    """Train, export and evaluate: writes OUT/bundle and OUT/metrics.json."""
-    train(recipe, data, out, seed, device)
-    from relatum_export import steps
+    """Put bundles among the package's own models, with each shared file stored once."""
+    from relatum_export.export.folder import ship_bundles
 
-    steps.export(out)
-    evaluate(recipe, data, out, skip, device)
+    ship_bundles([open_bundle(folder) for folder in bundles])
 
 
 @app.command()

@@ -6,15 +6,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from relatum.bundle.manifest import Link, Window
+from relatum.bundle.manifest import Link
 from relatum.contract import parse
 from relatum.errors import FileError, InvalidRequest, suggest
 from relatum.formats.text import open_text
+from relatum.scorers.crops import Window
 
 SHIPPED = Path(__file__).parent / "recipes"
 if not SHIPPED.exists():  # In a checkout they lie beside the package; in a wheel, inside it.
     SHIPPED = Path(__file__).parent.parent / "recipes"
 
+SplitName = Literal["test", "validation"]
 Positive = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -31,6 +33,10 @@ class Source(Section):
     train: str
     """A scene file, or the folder of a published data set."""
     test: str | None = None
+    more_photos: str | None = None
+    """For `vrd`: a folder whose `train.json` and `test.json` map file names to more photos."""
+    complete: bool = False
+    """Whether every relationship is listed for each subject that has an `attributes` list."""
     rename: dict[str, str] = {}
     """Respells predicates."""
     adds_predicates: bool = True
@@ -190,7 +196,11 @@ class Recipe(Section):
     description: str = ""
     seed: int = 0
     backbone: str = "vgg16.tv_in1k"
+    split: SplitName = "test"
+    """With `validation`, a fifth of each training set is left out, and stands in for its test."""
     data: list[Source] = []
+    benchmarks: list[Source] = []
+    """Data sets that are measured, and never trained on."""
     labels: Labels = Labels()
     pairs: Pairs = Pairs()
     related: Related = Related()

@@ -1,6 +1,7 @@
 """The three steps. They meet in a run's folder: `checkpoint.pt`, `bundle/`, `metrics.json`."""
 
 import json
+import logging
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
@@ -11,12 +12,15 @@ from relatum.runtime.session import Precision, Runtime
 from relatum.storage import replacing
 from relatum_export.evaluation.report import evaluate_relations
 from relatum_export.evaluation.tasks import Figures
+from relatum_export.export.backbone import frozen_backbone
 from relatum_export.export.bundle import export_bundle
 from relatum_export.export.folder import write_manifest
 from relatum_export.recipe import Recipe
 from relatum_export.training.checkpoint import Checkpoint
 from relatum_export.training.memory import train_memory
 from relatum_export.training.relations import train_relations
+
+log = logging.getLogger(__name__)
 
 CHECKPOINT, BUNDLE, METRICS = "checkpoint.pt", "bundle", "metrics.json"
 
@@ -26,7 +30,7 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime) -> None:
     if recipe.memory:
         train_memory(recipe, recipe.memory, data, runtime).save(out / CHECKPOINT)
     else:
-        train_relations(recipe, data, runtime).save(out / CHECKPOINT)
+        train_relations(recipe, data, runtime, frozen_backbone).save(out / CHECKPOINT)
 
 
 def export(out: Path) -> Bundle:
@@ -45,6 +49,11 @@ def evaluate(
 ) -> Figures:
     if recipe.memory:  # The served head saw every camera, so its figures come from the folds.
         return bundle.manifest.figures
+    if recipe.split == "validation" and bundle.manifest.recipe.get("split") != "validation":
+        log.warning(
+            "This model was trained on the validation scenes, so these figures flatter it. "
+            "To compare settings, train with --split validation too."
+        )
     figures = evaluate_relations(recipe, bundle, data, runtime, precision, skip)
     if recipe.pairs.model == "trees" and "score" in figures:
         figures["frequency_score"] = _frequency_figures(recipe, data, runtime)["score"]
@@ -55,7 +64,9 @@ def _frequency_figures(recipe: Recipe, data: Path, runtime: Runtime) -> Figures:
     """The same recipe with a label-frequency table in place of the trees."""
     recipe = recipe.model_copy(update={"pairs": recipe.pairs.model_copy(update={"model": "rates"})})
     with tempfile.TemporaryDirectory() as folder:
-        bundle = export_bundle(train_relations(recipe, data, runtime), Path(folder, BUNDLE))
+        bundle = export_bundle(
+            train_relations(recipe, data, runtime, frozen_backbone), Path(folder, BUNDLE)
+        )
         return evaluate_relations(recipe, bundle, data, runtime)
 
 

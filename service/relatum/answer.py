@@ -1,39 +1,47 @@
-"""Puts what scoring found back into the caller's terms."""
+"""Puts what was found back into the caller's terms."""
 
 from functools import cache
 
-from relatum.bundle.manifest import Manifest
+from relatum.attributes import Described
+from relatum.cameras.refiner import Refined
 from relatum.contract import Attention, Attribute, Entity, Request, Response, ScoredEntity, Triplet
+from relatum.contract.camera import CameraReport
+from relatum.question import Question
+from relatum.ranking import Ranked
 from relatum.scene.boxes import union
 from relatum.scene.scene import Scene
-from relatum.scoring.attributes import Described
-from relatum.scoring.ranking import Ranked
 
 
 def build_response(
     request: Request,
-    manifest: Manifest,
+    model: str,
     scene: Scene,
+    question: Question,
     ranked: list[Ranked],
     described: list[Described] | None,
+    refined: Refined | None,
+    listed: bool,
 ) -> Response:
+    """The objects are `listed` if they are not as the caller sent them."""
     objects, indices = request.objects or [], scene.indices.tolist()
 
     @cache
     def entity(position: int) -> Entity:
         item = objects[indices[position]]
-        return Entity(index=indices[position], label=item.label, box=item.box, id=item.id)
+        return Entity(
+            index=indices[position], label=item.label, box=item.box, id=scene.ids[position]
+        )
 
     response = Response(
         id=request.id,
-        model=manifest.name,
+        model=model,
         image_size=list(scene.size),
         warnings=scene.warnings,
         labels=scene.read_as,
         triplets=[
             Triplet(
                 subject=entity(item.subject),
-                predicate=manifest.predicates[item.predicate],
+                predicate=question.predicates[item.predicate],
                 object=entity(item.object),
                 score=item.score,
                 attention=_attention(item, scene),
@@ -42,21 +50,18 @@ def build_response(
         ],
     )
     if described is not None:
-        names = manifest.attributes
         response.attributes = [
-            Attribute(
-                subject=entity(item.subject), attribute=names[item.attribute], score=item.score
-            )
-            for item in described
+            Attribute(subject=entity(subject), attribute=name, score=score)
+            for subject, name, score in described
         ]
+    if listed:
+        response.objects = [
+            ScoredEntity(index=index, label=item.label, box=item.box, id=item.id, score=item.score)
+            for index, item in enumerate(objects)
+        ]
+    if refined:
+        response.camera = CameraReport(id=refined.camera, attended=refined.attended)
     return response
-
-
-def listed_objects(request: Request) -> list[ScoredEntity]:
-    return [
-        ScoredEntity(index=index, label=item.label, box=item.box, id=item.id, score=item.score)
-        for index, item in enumerate(request.objects or [])
-    ]
 
 
 def _attention(item: Ranked, scene: Scene) -> Attention | None:

@@ -1,16 +1,10 @@
-"""Where Relatum keeps what it can fetch or compute again, and how it writes files safely."""
+"""Names for stored things, and writing files safely."""
 
 import hashlib
-import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "relatum"
-    return Path(os.environ.get("RELATUM_CACHE") or default).expanduser()
 
 
 def digest(*parts: object) -> str:

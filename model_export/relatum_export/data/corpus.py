@@ -1,6 +1,5 @@
 """A recipe's data sets, read, checked and put into one set of labels and predicates."""
 
-import zlib
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ from relatum_export.data.labels import LabelSpace, build_labels
 from relatum_export.data.open_images import read_open_images, valid_triplets
 from relatum_export.data.scenes import LabelledScene, Split, read_scenes
 from relatum_export.data.vrd import read_vrd
-from relatum_export.recipe import Recipe, Source
+from relatum_export.recipe import AttributeSource, Recipe, Source, SplitName
 
 
 @dataclass(frozen=True)
@@ -37,24 +36,26 @@ class Corpus:
     """The (subject, object, predicate) that were seen, or that a source declares valid."""
 
 
-def read_source(source: Source, root: Path) -> Split:
+def read_source(source: Source | AttributeSource, root: Path, name: SplitName) -> Split:
     """A data set, with its predicates spelt as the model spells them."""
-    if source.format == "scenes":
-        test = read_scenes(root / source.test) if source.test else []
+    if isinstance(source, AttributeSource) or source.format == "scenes":
+        test = read_scenes(root / source.test) if source.test and name == "test" else []
         split = Split(read_scenes(root / source.train), test)
+    elif source.format == "vrd":
+        more_photos = root / source.more_photos if source.more_photos else None
+        split = read_vrd(root / source.train, more_photos)
     else:
-        split = {"vrd": read_vrd, "open-images": read_open_images}[source.format](
-            root / source.train
-        )
-    for scene in split.train + split.test:
-        for row in scene.relationships:
-            written = row.predicate if source.format == "open-images" else tidy(row.predicate)
-            row.predicate = source.rename.get(written, written)
-    return split
+        split = read_open_images(root / source.train)
+    if isinstance(source, Source):
+        for scene in split.train + split.test:
+            for row in scene.relationships + scene.false_relationships:
+                written = row.predicate if source.format == "open-images" else tidy(row.predicate)
+                row.predicate = source.rename.get(written, written)
+    return split if name == "test" else split.for_validation()
 
 
 def read_corpus(recipe: Recipe, root: Path) -> Corpus:
-    parts = [read_source(source, root).train for source in recipe.data]
+    parts = [read_source(source, root, recipe.split).train for source in recipe.data]
     predicates: dict[str, int] = {}
     for source, scenes in zip(recipe.data, parts, strict=True):
         counts = Counter(row.predicate for scene in scenes for row in scene.relationships)
@@ -93,8 +94,8 @@ def _seen(examples: list[Example]) -> set[tuple[int, int, int]]:
 
 
 def folds_of(scenes: list[LabelledScene], count: int) -> list[int]:
-    """Even folds, the same for every seed. Fold 0 is the validation split."""
-    order = sorted(range(len(scenes)), key=lambda row: zlib.crc32(str(scenes[row].id).encode()))
+    """Even folds, the same for every seed."""
+    order = sorted(range(len(scenes)), key=lambda row: scenes[row].photo_key)
     rank = {row: place for place, row in enumerate(order)}
     return [rank[row] % count for row in range(len(scenes))]
 

@@ -5,12 +5,13 @@ from functools import cached_property
 
 from pydantic import TypeAdapter
 
+from relatum.budget import Budget
 from relatum.contract import Object, Request
-from relatum.job import Job
+from relatum.detector import REPOSITORY, Detector
 from relatum.runtime.session import Runtime
-from relatum.scene.detector import REPOSITORY, Detector
 from relatum.scene.photo import Photo
-from relatum.storage import cache_folder, digest, replacing
+from relatum.settings import cache_folder
+from relatum.storage import digest, replacing
 
 _OBJECTS = TypeAdapter(list[Object])
 
@@ -24,11 +25,11 @@ class CachedDetector:
         key = digest(REPOSITORY, self._size, hashlib.sha256(photo.data).digest())
         path = cache_folder() / "detections" / f"{key}.json"
         if not path.exists():
-            objects = self._detector.detect(Request(normalized=True), photo, Job())
+            objects = self._detector.detect(Request(normalized=True), photo, Budget())
             with replacing(path) as scratch:
                 scratch.write_bytes(_OBJECTS.dump_json(objects))
         return _OBJECTS.validate_json(path.read_bytes())
 
     @cached_property
     def _detector(self) -> Detector:
-        return Detector(self._runtime, self._size)
+        return Detector(self._runtime, cache_folder(), self._size)

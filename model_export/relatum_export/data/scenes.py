@@ -1,5 +1,6 @@
 """Labelled scenes: the fields of a request, plus the truth. Every reader produces these."""
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +10,10 @@ from pydantic import Field
 
 from relatum.contract import BoxFormat, Object, Request, parse
 from relatum.contract.fields import Index, Input, Name
+from relatum.contract.limits import Limits
 from relatum.contract.request import Size
 from relatum.errors import FileError, InvalidRequest
 from relatum.formats.text import numbered_lines
-from relatum.limits import Limits
 from relatum.scene.labels import Vocabulary, tidy
 from relatum.scene.photo import Photo
 from relatum.scene.scene import Scene, read_scene
@@ -40,6 +41,16 @@ class LabelledScene(Input):
     normalized: bool = False
     objects: list[LabelledObject]
     relationships: list[Relationship] = Field(default_factory=list)
+    false_relationships: list[Relationship] = Field(default_factory=list)
+    caption: str | None = None
+    """Kept for people who read the file. Nothing is learnt from it."""
+
+    @property
+    def photo_key(self) -> int:
+        """A hash that is the same in every data set that has this photo, to cut folds by."""
+        return zlib.crc32(
+            (Path(self.image_path).stem if self.image_path else str(self.id)).encode()
+        )
 
     def request(self, **options: Any) -> Request:
         fields = ("id", "image_size", "box_format", "normalized", "objects")
@@ -59,6 +70,13 @@ class LabelledScene(Input):
 class Split:
     train: list[LabelledScene]
     test: list[LabelledScene]
+
+    def for_validation(self) -> "Split":
+        """The training scenes, with a fifth of them in the place of the test scenes."""
+        return Split(
+            [scene for scene in self.train if scene.photo_key % 5],
+            [scene for scene in self.train if not scene.photo_key % 5],
+        )
 
 
 def read_scenes(path: Path) -> list[LabelledScene]:
@@ -102,8 +120,11 @@ def _checked(labelled: LabelledScene, folder: Path, number: int) -> LabelledScen
 
 def _relationship_faults(labelled: LabelledScene) -> Iterator[InvalidRequest]:
     count = len(labelled.objects)
-    for index, row in enumerate(labelled.relationships):
-        field = f"relationships[{index}]"
+    for field, row in (
+        (f"{name}[{index}]", row)
+        for name in ("relationships", "false_relationships")
+        for index, row in enumerate(getattr(labelled, name))
+    ):
         if max(row.subject, row.object) >= count:
             yield InvalidRequest(field, f"There are {count} objects, and indices start at 0.")
         if row.subject == row.object:

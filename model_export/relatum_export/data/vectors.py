@@ -9,7 +9,8 @@ from gensim.models import KeyedVectors
 
 from relatum.arrays import Floats
 from relatum.errors import FileError
-from relatum.storage import cache_folder, digest, replacing
+from relatum.settings import cache_folder
+from relatum.storage import digest, replacing
 from relatum_export.recipe import Labels
 
 

@@ -10,8 +10,8 @@ from relatum.formats.text import read_json
 from relatum_export.data.scenes import LabelledScene, SceneBuilder, Split
 
 
-def read_vrd(folder: Path) -> Split:
-    return Split(_read_part(folder, "train"), _read_part(folder, "test"))
+def read_vrd(folder: Path, more_photos: Path | None = None) -> Split:
+    return Split(*(_read_part(folder, part, more_photos) for part in ("train", "test")))
 
 
 def read_names(folder: Path) -> tuple[list[str], list[str]]:
@@ -19,9 +19,12 @@ def read_names(folder: Path) -> tuple[list[str], list[str]]:
     return read_json(folder / "objects.json"), read_json(folder / "predicates.json")
 
 
-def _read_part(folder: Path, part: str) -> list[LabelledScene]:
+def _read_part(folder: Path, part: str, more_photos: Path | None) -> list[LabelledScene]:
     labels, predicates = read_names(folder)
     photos = {path.stem: path for path in (folder / f"sg_{part}_images").glob("*")}
+    if more_photos:
+        listed = read_json(more_photos / f"{part}.json")
+        photos = {Path(name).stem: more_photos / path for name, path in listed.items()} | photos
     sizes = _listed_sizes(folder / f"{part}_image_metadata.json")
     scenes = []
     for name, rows in read_json(folder / f"annotations_{part}.json").items():

@@ -7,8 +7,8 @@ from scipy.io import loadmat
 
 from relatum_export.data.scenes import LabelledObject
 from relatum_export.data.vrd import from_inclusive, read_names
-from relatum_export.evaluation.matching import Row
-from relatum_export.evaluation.measures import Scenes, hits
+from relatum_export.metrics.matching import Row
+from relatum_export.metrics.measures import Scenes, hits
 
 
 def read_detections(vrd: Path) -> dict[str, list[LabelledObject]]:

@@ -4,19 +4,17 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from relatum.bundle.bundle import Bundle
-from relatum.limits import Limits
 from relatum.predictor import Predictor
 from relatum.runtime.session import Precision, Runtime
 from relatum.scene.labels import tidy
+from relatum.settings import Settings
 from relatum_export.data.corpus import read_source
-from relatum_export.data.features import CachedBackbone
-from relatum_export.data.scenes import LabelledScene, Split, read_scenes
+from relatum_export.data.features import caching_encoders
+from relatum_export.data.scenes import LabelledScene, Split
 from relatum_export.evaluation.lu import published_hits, read_detections
 from relatum_export.evaluation.tasks import Benchmark, Figures, Types, attribute_map
 from relatum_export.recipe import Recipe, Source
 from relatum_export.training.attributes import described
-
-NO_LIMITS = Limits(max_crops=10**6, max_objects=2000)
 
 
 def evaluate_relations(
@@ -28,38 +26,55 @@ def evaluate_relations(
     skip: Collection[str] = (),
 ) -> Figures:
     """`skip` can hold `all-pairs` and `detection`, which need a crop for nearly every pair."""
-    splits = [read_source(source, root) for source in recipe.data]
+    sources = recipe.data + recipe.benchmarks
+    splits = [read_source(source, root, recipe.split) for source in sources]
+    if recipe.split == "validation":
+        skip = {*skip, "detection"}  # Lu et al.'s detections are of the test photos.
+    settings = Settings(
+        models=[bundle.folder],
+        only=[],
+        default_model=None,
+        detector=False,
+        max_crops=10**6,
+        max_objects=2000,
+    )
     figures: Figures = {}
-    with Predictor(
-        [bundle], runtime, limits=NO_LIMITS, precision=precision, open_backbone=CachedBackbone
-    ) as predictor:
-        for source, split in zip(recipe.data, splits, strict=True):
+    with Predictor(settings, caching_encoders(runtime, precision)) as predictor:
+        trained = splits[: len(recipe.data)]
+        for source, split in zip(sources, splits, strict=True):
             if source.format == "open-images":
                 figures |= _benchmark(predictor, split, split.test).challenge()
-            elif subsets := _subsets(split, needs_image=bundle.manifest.visual is not None):
+            elif subsets := _subsets(split, predictor.describe()[0].needs_image):
                 figures[source.name] = {
                     name: _figures(
-                        _benchmark(predictor, split, scenes), source, splits, split, root, skip
+                        _benchmark(predictor, split, scenes), source, trained, split, root, skip
                     )
                     for name, scenes in subsets.items()
                 }
             if source.format == "vrd" and (root / source.train / "lu").exists():
                 figures["hits_in_lu_results"] = published_hits(root / source.train)
         for states in recipe.attributes.data if recipe.attributes else ():
-            if states.test:
-                scenes = described(read_scenes(root / states.test))
+            if scenes := described(read_source(states, root, recipe.split).test):
                 figures.setdefault("attributes", {})[states.name] = attribute_map(predictor, scenes)
     return figures
 
 
 def _subsets(split: Split, needs_image: bool) -> dict[str, list[LabelledScene]]:
     """All the test scenes, and those with a photo, as far as the model can read them."""
-    labelled = [scene for scene in split.test if scene.relationships]
+    labelled = [
+        scene
+        for scene in split.test
+        if scene.relationships or scene.false_relationships or _has_labelled_subject(scene)
+    ]
     photos = [scene for scene in labelled if scene.image_path]
     if len(photos) == len(labelled):
         return {"all": labelled} if labelled else {}
     subsets = {"all": [] if needs_image else labelled, "with_photos": photos}
     return {name: scenes for name, scenes in subsets.items() if scenes}
+
+
+def _has_labelled_subject(scene: LabelledScene) -> bool:
+    return any(item.attributes is not None for item in scene.objects)
 
 
 def _benchmark(predictor: Predictor, split: Split, scenes: list[LabelledScene]) -> Benchmark:
@@ -77,6 +92,8 @@ def _figures(
 ) -> Figures:
     figures = {"scenes": len(benchmark.scenes), "rows": sum(map(len, benchmark.truth))}
     figures |= benchmark.predicate_map()
+    if source.complete and "all-pairs" not in skip:
+        figures |= benchmark.every_pair_map()
     if split is not splits[0]:  # The first source is the one whose habits are served.
         return figures
     unseen = {"zero_shot": _types(split.train)}

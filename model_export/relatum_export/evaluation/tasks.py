@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from tqdm import tqdm
 from relatum.predictor import Predictor
 from relatum.scene.labels import tidy
 from relatum_export.data.scenes import LabelledObject, LabelledScene
-from relatum_export.evaluation.matching import Row, guessed_rows, true_rows
-from relatum_export.evaluation.measures import (
+from relatum_export.metrics.matching import Row, guessed_rows, true_rows
+from relatum_export.metrics.measures import (
     Scenes,
     calibration_error,
     challenge_score,
+    mean_average_precision,
     mean_recall,
     outcomes,
     percent,
@@ -118,12 +120,21 @@ class Benchmark:
     def predicate_map(self) -> Figures:
         """Each predicate's average precision over the true pairs, which may have several."""
         guesses = self.ask(true_pairs=True, predicates_per_pair=len(self.predicates), top_k=10_000)
-        names, scores, correct = outcomes(guesses, self.truth)
-        precisions = [
-            average_precision_score(correct[names == name], scores[names == name])
-            for name in sorted(set(names[correct > 0]))
+        return {"predicate_map": mean_average_precision(*outcomes(guesses, self.truth))}
+
+    def every_pair_map(self) -> Figures:
+        """The same over every pair whose subject was labelled, related or not."""
+        guesses = self.ask(predicates_per_pair=len(self.predicates), top_k=10_000)
+        scored = [{(row.pair, row.names[1]): row.score for row in rows} for rows in guesses]
+        written = [{(row.pair, row.names[1]) for row in rows} for rows in self.truth]
+        rows = [  # A triplet that a crowded scene has no room for counts, with a score of 0.
+            (name, scores.get((pair, name), 0.0), (pair, name) in true)
+            for scene, scores, true in zip(self.scenes, scored, written, strict=True)
+            for pair in permutations(range(len(scene.objects)), 2)
+            if scene.objects[pair[0]].attributes is not None
+            for name in self.predicates
         ]
-        return {"predicate_map": percent(sum(precisions) / max(1, len(precisions)))}
+        return {"every_pair_map": mean_average_precision(*map(np.array, zip(*rows, strict=True)))}
 
     def challenge(self) -> Figures:
         """Open Images: the best 100 triplets of each image, any number to a pair."""

@@ -1,29 +1,39 @@
 """The backbone's graphs: cropping, batching, and the trunk in three precisions."""
 
 import hashlib
+import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
 import torch
+from filelock import FileLock
 from huggingface_hub import hf_hub_download
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
 from relatum.arrays import Floats
-from relatum.bundle.manifest import BackboneSpec, HubWeights
+from relatum.bundle.bundle import Bundle, open_bundle
+from relatum.bundle.hub import read_tensors, save_subset
+from relatum.bundle.manifest import BACKBONE, REVISIONS, EncoderSpec, File, HubFile, Manifest
+from relatum.errors import FileError
 from relatum.runtime.onnx import OnnxRuntime
-from relatum.runtime.weights import HUB_FILE, load_weights, subset
-from relatum.storage import sha256_of
+from relatum.scene.boxes import whole_pixels
+from relatum.settings import cache_folder
+from relatum.storage import digest, sha256_of
+from relatum_export.data.scenes import LabelledScene
+from relatum_export.export.folder import write_bundle
 from relatum_export.export.graphs import ExportError, parse_graph, trace
 from relatum_export.networks.trunk import CROP_SIZE, Trunk
 
+CALIBRATION_PHOTOS = 24
+VGG_PREFIX = "features."
 TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2, "int8": 0.25}
 """The relative error in the feature maps at which export fails."""
 
 
-def cropping_graphs(trunk: Trunk) -> dict[str, bytes]:
+def cropping_graphs(mean: Sequence[float], std: Sequence[float]) -> dict[str, bytes]:
     """The graphs around the trunk. Training and serving both crop through these."""
     upload = """upload (uint8[h, w, 3] pixels) => (uint8[3, h, w] image) {
         image = Transpose <perm = [2, 0, 1]> (pixels)
@@ -43,7 +53,7 @@ def cropping_graphs(trunk: Trunk) -> dict[str, bytes]:
     take = """take (float[n, c, h, w] batch, int64[m] rows) => (float[m, c, h, w] taken) {
         taken = Gather (batch, rows)
     }"""
-    mean, std = 255 * np.array([trunk.mean, trunk.std], np.float32).reshape(2, 1, 3, 1, 1)
+    centre, spread = 255 * np.array([mean, std], np.float32).reshape(2, 1, 3, 1, 1)
     return {
         "backbone/upload.onnx": parse_graph(upload),
         "backbone/crop.onnx": parse_graph(
@@ -51,8 +61,8 @@ def cropping_graphs(trunk: Trunk) -> dict[str, bytes]:
             xy_axes=np.array([2, 1]),
             batch_axis=np.array([0]),
             size=np.array([1, 3, CROP_SIZE, CROP_SIZE]),
-            mean=mean,
-            std=std,
+            mean=centre,
+            std=spread,
         ),
         "backbone/join.onnx": parse_graph(join),
         "backbone/take.onnx": parse_graph(take),
@@ -61,18 +71,20 @@ def cropping_graphs(trunk: Trunk) -> dict[str, bytes]:
 
 def export_backbone(
     trunk: Trunk, name: str, crops: Floats, frozen: bool
-) -> tuple[BackboneSpec, dict[str, bytes]]:
+) -> tuple[EncoderSpec, dict[str, bytes]]:
     """Export the trunk, calibrating INT8 on real `crops` `[n, 3, 224, 224]`.
 
     A frozen VGG's weights are left out, for the service to fill from the hub's file.
     """
-    hub = _hub_weights(name) if frozen and trunk.is_vgg else None
-    weights = load_weights(hub) if hub else {}
+    hub, weights = None, {}
+    if frozen and trunk.is_vgg:
+        hub, path = hub_file(f"timm/{name}", prefix=VGG_PREFIX)
+        weights = read_tensors(path, re.escape(VGG_PREFIX))
     sample = crops[:2]
     fp32 = trace(trunk, {"crops": torch.tensor(sample)}, ["maps"], {"crops": "n"})
     with torch.no_grad():
         expected = trunk(torch.tensor(sample)).numpy()
-    files = cropping_graphs(trunk)
+    files = cropping_graphs(trunk.mean, trunk.std)
     for precision, model in (("int8", _int8(fp32, crops)), ("fp16", _fp16(fp32)), ("fp32", fp32)):
         graph = _without(model, weights).SerializeToString()
         (maps,) = OnnxRuntime("cpu").open(graph, weights=weights, heavy=True).run(crops=sample)
@@ -80,16 +92,57 @@ def export_backbone(
         if not error < TOLERANCES[precision]:
             raise ExportError(f"The {precision} backbone differs from PyTorch by {error:.1%}.")
         files[f"backbone/trunk.{precision}.onnx"] = graph
-    return BackboneSpec(name=name, crop_size=CROP_SIZE, weights=hub), files
+    return EncoderSpec(name=name, size=CROP_SIZE, weights=hub), files
 
 
-def _hub_weights(name: str) -> HubWeights:
-    repository, prefix = f"timm/{name}", "features."
-    path = Path(hf_hub_download(repository, HUB_FILE))
-    digest = hashlib.sha256(subset(path, prefix)).hexdigest()
-    return HubWeights(
-        repository=repository, sha256=sha256_of(path), prefix=prefix, subset_sha256=digest
+def frozen_backbone(name: str, scenes: Sequence[LabelledScene]) -> Bundle:
+    """A bundle with only this backbone in it, calibrated on these scenes' first photos."""
+    photos = [scene for scene in scenes if scene.image_path and scene.objects][:CALIBRATION_PHOTOS]
+    if not photos:
+        raise FileError("The recipe reads pixels, and no training scene has an image_path.")
+    key = digest(name, [hashlib.sha256(scene.image() or b"").digest() for scene in photos])
+    folder = cache_folder() / "backbones" / key
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if folder.exists():
+            return open_bundle(folder)
+        trunk = Trunk(name)
+        spec, files = export_backbone(trunk, name, _calibration_crops(trunk, photos), frozen=True)
+        left_out = File(tensors=re.escape(VGG_PREFIX))
+        trunks = {graph: left_out for graph in files if "/trunk." in graph}
+        manifest = Manifest(
+            name=name, encoders={BACKBONE: spec}, files=trunks if spec.weights else {}
+        )
+        return write_bundle(folder, manifest, files)
+
+
+def _calibration_crops(trunk: Trunk, scenes: Sequence[LabelledScene]) -> Floats:
+    """Each scene's whole frame and its first object, cropped as the service crops."""
+    graphs, runtime, crops = cropping_graphs(trunk.mean, trunk.std), OnnxRuntime("cpu"), []
+    upload, crop = (runtime.open(graphs[f"backbone/{name}.onnx"]) for name in ("upload", "crop"))
+    for labelled in scenes:
+        scene = labelled.scene(with_photo=True)
+        assert scene.photo is not None
+        pixels = scene.photo.pixels(at_least=(CROP_SIZE, CROP_SIZE))
+        windows = np.array([[0, 0, 1, 1], *scene.xyxy[:1]])
+        for box in whole_pixels(windows, (pixels.shape[1], pixels.shape[0])):
+            crops.append(crop.keep(image=upload.keep(pixels=pixels), start=box[:2], end=box[2:]))
+    return np.concatenate(crops)
+
+
+def hub_file(
+    repository: str, name: str = "model.safetensors", prefix: str | None = None
+) -> tuple[HubFile, Path]:
+    """Download a file, and describe it at the pinned revision, or else at today's."""
+    path = Path(hf_hub_download(repository, name, revision=REVISIONS.get(repository)))
+    file = HubFile(
+        repository=repository, revision=path.parent.name, name=name, sha256=sha256_of(path)
     )
+    if prefix is None:
+        return file, path
+    with tempfile.TemporaryDirectory() as folder:
+        save_subset(path, prefix, subset := Path(folder, name))
+        return file.model_copy(update={"prefix": prefix, "subset_sha256": sha256_of(subset)}), path
 
 
 class _Crops(CalibrationDataReader):  # type: ignore[misc]

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from relatum.attributes import ATTRIBUTES
 from relatum.bundle.bundle import Bundle
-from relatum.bundle.manifest import Manifest
-from relatum.memory.refiner import MEMORY, POOLING
-from relatum.scoring.attributes import ATTRIBUTES
-from relatum.scoring.pairs import PAIRS, PREDICATES
-from relatum.scoring.visual import VISUAL
+from relatum.bundle.manifest import BACKBONE, Manifest
+from relatum.cameras.refiner import MEMORY, POOLING
+from relatum.scorers.boxes import PAIRS, PREDICATES
+from relatum.scorers.crops import VISUAL
 from relatum_export.export.backbone import export_backbone
 from relatum_export.export.folder import write_bundle
 from relatum_export.export.graphs import export_graph
@@ -45,10 +45,11 @@ def export_bundle(checkpoint: Checkpoint, folder: Path) -> Bundle:
             *SIGNATURES[name],
             prepare=[context.precompute for context in contexts],
         )
-    if checkpoint.trunk and manifest.backbone:
-        trunk = Trunk(manifest.backbone.name)
+    if checkpoint.trunk:
+        trunk = Trunk(name := manifest.encoders[BACKBONE].name)
         trunk.load_state_dict(checkpoint.trunk)
         crops = checkpoint.samples[TRUNK][0]["crops"].numpy()
-        spec, graphs = export_backbone(trunk, manifest.backbone.name, crops, frozen=False)
-        manifest, files = manifest.model_copy(update={"backbone": spec}), files | graphs
+        spec, graphs = export_backbone(trunk, name, crops, frozen=False)
+        manifest = manifest.model_copy(update={"encoders": {BACKBONE: spec}, "files": {}})
+        files |= graphs
     return write_bundle(folder, manifest, files)

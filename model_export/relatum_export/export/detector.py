@@ -8,8 +8,8 @@ from PIL import Image
 from torch import Tensor, nn
 from transformers import DetrForObjectDetection, logging
 
+from relatum.detector import CHECKSUM, CLASSES, GRAPH, REPOSITORY
 from relatum.example import EXAMPLE_PHOTO
-from relatum.scene.detector import CHECKSUM, CLASSES, GRAPH, REPOSITORY
 from relatum.storage import replacing, sha256_of
 from relatum_export.export.graphs import export_graph
 

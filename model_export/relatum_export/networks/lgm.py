@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from relatum.logits import IMPOSSIBLE
 from relatum.scene.labels import GENERIC
-from relatum.scoring.links import IMPOSSIBLE
 from relatum_export.networks.regions import Projection, box_mask, pooling_weights
 
 WIDTH, HEADS, LAYERS, TEMPERATURE = 128, 4, 2, 30

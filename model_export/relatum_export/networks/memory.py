@@ -1,6 +1,6 @@
 """Context R-CNN: a frame's boxes attend to short-term and then to long-term memory.
 
-Boxes and memories are rows as `relatum.memory.entries.graph_inputs` lays them out.
+Boxes and memories are rows as `relatum.cameras.entries.graph_inputs` lays them out.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from relatum.memory.entries import FEATURES
+from relatum.cameras.entries import FEATURES
 from relatum_export.networks.regions import Projection, pooling_weights
 
 WIDTH, HEADS = 32, 2

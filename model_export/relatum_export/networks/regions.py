@@ -72,4 +72,7 @@ class Projection(nn.Module):
     def _cells(self, maps: Tensor) -> Tensor:
         cells = maps.flatten(2).transpose(1, 2)
         # A few huge activations would otherwise decide the principal components.
-        return (cells + 1e-2).sqrt() if self.whitens else cells
+        if not self.whitens:
+            return cells
+        root = (cells.abs() + 1e-2).sqrt()
+        return torch.where(cells < 0, 0.2 - root, root)  # The two halves meet at zero.

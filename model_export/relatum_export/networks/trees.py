@@ -8,7 +8,7 @@ import torch
 from lightgbm import Booster
 from torch import Tensor, nn
 
-from relatum.scoring.links import IMPOSSIBLE
+from relatum.logits import IMPOSSIBLE
 
 CATEGORIES = [0, 1, 2]
 """The columns that hold the subject, the object and the predicate."""
@@ -32,8 +32,10 @@ class Trees(nn.Module):
 
     def forward(self, geometry: Tensor, subject: Tensor, object_: Tensor) -> Tensor:
         predicate = torch.arange(self.predicates, device=subject.device)
-        ends = torch.broadcast_tensors(subject[:, None], object_[:, None], predicate)
-        rows = tree_inputs(geometry[:, None].expand(-1, self.predicates, -1), *ends).flatten(0, 1)
+        positions = torch.broadcast_tensors(subject[:, None], object_[:, None], predicate)
+        rows = tree_inputs(geometry[:, None].expand(-1, self.predicates, -1), *positions).flatten(
+            0, 1
+        )
         start = self.table(geometry, subject, object_)
         logits = start + self._sum_of_trees(rows).reshape(-1, self.predicates)
         return torch.where(start > IMPOSSIBLE / 2, logits, IMPOSSIBLE)

@@ -20,11 +20,9 @@ class Trunk(nn.Module):
         self.std: tuple[float, ...] = network.pretrained_cfg["std"]
         if self.is_vgg:
             self.features = network.features[:-1]  # conv5_3 and its ReLU, without the last pool.
-            self.channels: int = network.num_features
         else:
             self._stage = network.feature_info.reduction().index(STRIDE)
             self.features = network
-            self.channels = network.feature_info.channels()[self._stage]
 
     def forward(self, crops: Tensor) -> Tensor:
         """Normalised RGB `[n, 3, 224, 224]` to `[n, channels, 14, 14]`."""

@@ -80,8 +80,8 @@ class VisualHead(nn.Module):
             return Regions(pooled, pooled[:, :0, 0])
         in_union = (boxes - low.tile(2)[:, None]) / (high - low).tile(2)[:, None]
         masks = box_mask(in_union, self.grid).transpose(1, 2)
-        ends = [pooling_weights(end, side, 1) @ cells for end in (subject, object_)]
-        marked = torch.cat([*ends, 2 * cells.mean(1, keepdim=True)], dim=2)
+        positions = [pooling_weights(end, side, 1) @ cells for end in (subject, object_)]
+        marked = torch.cat([*positions, 2 * cells.mean(1, keepdim=True)], dim=2)
         return Regions(torch.cat([pooled, masks], dim=2), marked[:, 0])
 
     def score(self, regions: Regions, subject: Tensor, object_: Tensor) -> tuple[Tensor, Tensor]:

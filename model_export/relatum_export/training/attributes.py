@@ -1,7 +1,6 @@
 """Trains Context-LGM on the shared feature map, and decides what it may offer."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,15 +9,16 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from relatum.arrays import Floats
+from relatum.attributes import ATTRIBUTES
 from relatum.errors import FileError
 from relatum.scene.labels import GENERIC, Vocabulary, tidy
-from relatum.scoring.view import FRAME
 from relatum_export.data.corpus import folds_of
-from relatum_export.data.features import CachedBackbone
-from relatum_export.data.scenes import LabelledScene, read_scenes
-from relatum_export.networks.lgm import ContextLgm, neighbours
+from relatum_export.data.features import CachedEncoder
+from relatum_export.data.scenes import LabelledScene
+from relatum_export.networks.lgm import ContextLgm, SideBySide, neighbours
 from relatum_export.networks.regions import Projection
 from relatum_export.recipe import Attributes, AttributeSource
+from relatum_export.training.checkpoint import Checkpoint, as_inputs
 from relatum_export.training.loop import fit, in_batches, parameter_groups, training_device
 from relatum_export.training.reuse import reused
 from relatum_export.training.table import rows_where
@@ -57,19 +57,19 @@ def described(scenes: list[LabelledScene]) -> list[LabelledScene]:
 
 
 def read_objects(
-    path: Path,
+    scenes: list[LabelledScene],
     settings: Attributes,
-    backbone: CachedBackbone,
+    backbone: CachedEncoder,
     vocabulary: Vocabulary,
     projection: Projection | None = None,
 ) -> ObjectTable:
-    scenes = described(read_scenes(path))
+    scenes = described(scenes)
     names = sorted({tidy(a) for s in scenes for item in s.objects for a in item.attributes or []})
     if not names:
-        raise FileError(f"{path} needs scenes with an image_path and objects' attributes.")
+        raise FileError("[attributes] needs scenes with an image_path and objects' attributes.")
 
     def frame_map(labelled: LabelledScene) -> Tensor:
-        return torch.tensor(backbone.extract(labelled.scene(with_photo=True), FRAME, "frame"))
+        return torch.tensor(backbone.extract(labelled.scene(with_photo=True)))
 
     if projection is None:
         sample = torch.cat([*map(frame_map, scenes[:: max(1, len(scenes) // PROJECTION_SAMPLE)])])
@@ -156,15 +156,34 @@ class Trained:
     """Every attribute's, on validation."""
 
 
+def add_attributes(
+    checkpoint: Checkpoint,
+    settings: Attributes,
+    by_source: list[list[LabelledScene]],
+    vocabulary: Vocabulary,
+    backbone: CachedEncoder,
+) -> None:
+    trained = []
+    for source, scenes in zip(settings.data, by_source, strict=True):
+        torch.manual_seed(torch.initial_seed())
+        trained.append(train_attributes(source, settings, scenes, backbone, vocabulary))
+    checkpoint.manifest["attributes"] = [name for part in trained for name in part.names]
+    figures = {name: own for part in trained for name, own in part.figures.items()}
+    checkpoint.manifest["figures"]["attribute_validation"] = figures
+    shown = [scene.scene(vocabulary, with_photo=True) for scene in described(by_source[0])[:6]]
+    samples = [as_inputs({"maps": backbone.extract(s)} | s.graph_inputs()) for s in shown]
+    checkpoint.add(ATTRIBUTES, SideBySide([part.net for part in trained]), samples)
+
+
 def train_attributes(
     source: AttributeSource,
     settings: Attributes,
-    root: Path,
-    backbone: CachedBackbone,
+    scenes: list[LabelledScene],
+    backbone: CachedEncoder,
     vocabulary: Vocabulary,
 ) -> Trained:
     """Each source gets a net of its own: colours and postures only crowd each other's latents."""
-    table = read_objects(root / source.train, settings, backbone, vocabulary)
+    table = read_objects(scenes, settings, backbone, vocabulary)
 
     def train() -> tuple[ContextLgm, list[list[float]]]:
         held_out = np.array(validate(table, settings)).tolist()

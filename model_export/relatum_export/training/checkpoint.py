@@ -9,10 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from relatum.bundle.bundle import Bundle
 from relatum.errors import FileError
 from relatum.storage import replacing
 
 Inputs = dict[str, Tensor]
+
+
+def as_inputs(arrays: dict[str, Any]) -> Inputs:
+    return {name: torch.as_tensor(array).cpu().clone() for name, array in arrays.items()}
 
 
 @dataclass
@@ -29,6 +34,10 @@ class Checkpoint:
 
     def add(self, name: str, network: nn.Module, samples: list[Inputs]) -> None:
         self.networks[name], self.samples[name] = network.cpu().eval(), samples
+
+    def add_encoders(self, bundle: Bundle) -> None:
+        self.files |= bundle.read_all()
+        self.manifest |= bundle.manifest.model_dump(include={"encoders", "files"})
 
     def save(self, path: Path) -> None:
         save(path, {item.name: getattr(self, item.name) for item in fields(self)})

@@ -12,22 +12,21 @@ from torch import Tensor, nn
 
 from relatum.arrays import Array
 from relatum.bundle.bundle import SHIPPED, Bundle, open_bundle
-from relatum.bundle.manifest import MemorySpec
+from relatum.bundle.manifest import BACKBONE, MemorySpec
+from relatum.cameras.entries import CAPACITY, FEATURES
+from relatum.cameras.refiner import MEMORY, POOLING
 from relatum.errors import FileError
-from relatum.memory.entries import CAPACITY, FEATURES
-from relatum.memory.refiner import MEMORY, POOLING
 from relatum.runtime.session import Runtime
 from relatum_export.data.cameras import Shot, read_shots
 from relatum_export.data.detections import CachedDetector
-from relatum_export.data.features import CachedBackbone
-from relatum_export.data.footage import Clip, Extractor, Frame, clips_of
+from relatum_export.data.features import CachedEncoder, caching_encoders
 from relatum_export.data.scenes import report
-from relatum_export.evaluation.measures import average_precision, percent
-from relatum_export.export.folder import files_of
+from relatum_export.metrics.measures import average_precision, percent
 from relatum_export.networks.memory import BoxPooling, MemoryHead
 from relatum_export.networks.regions import Projection
 from relatum_export.recipe import Memory, Recipe
 from relatum_export.training.checkpoint import Checkpoint
+from relatum_export.training.footage import Clip, Extractor, Frame, clips_of
 from relatum_export.training.loop import fit, training_device
 
 VARIANTS: dict[str, tuple[str, ...]] = {
@@ -132,7 +131,10 @@ def cross_validate(trainer: Trainer, settings: Memory, seed: int) -> dict[str, A
 
 def train_memory(recipe: Recipe, settings: Memory, root: Path, runtime: Runtime) -> Checkpoint:
     base, shots = _base(settings.base, root), _shots(root / settings.annotations, settings)
-    backbone, vocabulary = CachedBackbone(base, runtime), base.vocabulary()
+    backbone, vocabulary = (
+        CachedEncoder(base, BACKBONE, caching_encoders(runtime)),
+        base.vocabulary(),
+    )
     extractor = Extractor(CachedDetector(runtime, settings.detector_size), backbone, vocabulary)
     sample = [extractor.read(shot) for shot in shots[:: max(1, len(shots) // PROJECTION_SAMPLE)]]
     pooling = BoxPooling(Projection(torch.cat([maps for _, maps in sample]), FEATURES))
@@ -153,7 +155,7 @@ def train_memory(recipe: Recipe, settings: Memory, root: Path, runtime: Runtime)
             "figures": cross_validate(trainer, settings, recipe.seed),
         }
     )
-    checkpoint = Checkpoint(manifest.model_dump(), files_of(base))
+    checkpoint = Checkpoint(manifest.model_dump(), base.read_all())
     boxes = [
         {"maps": maps, "xyxy": torch.tensor(scene.xyxy)}
         for scene, maps in sample
@@ -175,7 +177,7 @@ def _samples(clips: list[Clip]) -> list[dict[str, Tensor]]:
 
 def _base(name: str, root: Path) -> Bundle:
     base = open_bundle(SHIPPED / name if (SHIPPED / name).is_dir() else root / name)
-    if base.manifest.backbone is None:
+    if BACKBONE not in base.manifest.encoders:
         raise FileError(f"memory.base: {name} has no backbone. Use cat-fast.")
     return base
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,29 +11,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from relatum.bundle.bundle import LABELS
-from relatum.bundle.manifest import Manifest, VisualSpec
+from relatum.bundle.bundle import LABELS, Bundle
+from relatum.bundle.manifest import BACKBONE, Manifest
 from relatum.runtime.session import Runtime
-from relatum.scene.scene import Scene
-from relatum.scoring.attributes import ATTRIBUTES
-from relatum.scoring.pairs import PAIRS, PREDICATES, scene_inputs
-from relatum.scoring.view import FRAME
-from relatum.scoring.visual import VISUAL
-from relatum_export.data.corpus import Corpus, read_corpus
-from relatum_export.data.features import (
-    CachedBackbone,
-    calibration_crops,
-    calibration_scenes,
-    frozen_backbone,
-)
-from relatum_export.data.scenes import read_scenes
-from relatum_export.export.folder import files_of
-from relatum_export.networks.lgm import SideBySide
+from relatum.scorers.boxes import PAIRS, PREDICATES
+from relatum.scorers.crops import VISUAL, Spec
+from relatum_export.data.corpus import Corpus, read_corpus, read_source
+from relatum_export.data.features import CachedEncoder, caching_encoders
+from relatum_export.data.scenes import LabelledScene
 from relatum_export.networks.pairs import EveryPair
 from relatum_export.networks.trunk import Trunk
-from relatum_export.recipe import Attributes, Recipe, Visual
-from relatum_export.training.attributes import described, train_attributes
-from relatum_export.training.checkpoint import Checkpoint, Inputs
+from relatum_export.recipe import Recipe, Visual
+from relatum_export.training.attributes import add_attributes
+from relatum_export.training.checkpoint import Checkpoint, Inputs, as_inputs
 from relatum_export.training.predicates import rarity, train_predicates
 from relatum_export.training.prior import add_prior
 from relatum_export.training.related import train_related
@@ -44,14 +35,21 @@ from relatum_export.training.visual import VisualTask, fine_tune, train_visual
 
 log = logging.getLogger(__name__)
 
+CALIBRATION_CROPS = 48
 TRUNK = "trunk"
 """The key of the crops that a fine-tuned backbone is calibrated on."""
 
 
-def train_relations(recipe: Recipe, root: Path, runtime: Runtime) -> Checkpoint:
+def train_relations(
+    recipe: Recipe,
+    root: Path,
+    runtime: Runtime,
+    frozen: Callable[[str, list[LabelledScene]], Bundle],
+) -> Checkpoint:
+    """`frozen` gives the bundle of a backbone, calibrated on some scenes."""
     corpus = read_corpus(recipe, root)
-    for source in recipe.attributes.data if recipe.attributes else ():
-        read_scenes(root / source.train)  # Bad lines are reported now, not after training.
+    sources = recipe.attributes.data if recipe.attributes else []
+    states = [read_source(source, root, recipe.split).train for source in sources]
     torch.manual_seed(recipe.seed)
     table = every_pair(corpus, recipe.pairs)
     truth = read_truth(corpus, table)
@@ -64,16 +62,21 @@ def train_relations(recipe: Recipe, root: Path, runtime: Runtime) -> Checkpoint:
     checkpoint = Checkpoint(_manifest(recipe, corpus, truth).model_dump())
     checkpoint.files[LABELS] = corpus.labels.vocabulary.model_dump_json().encode()
     scenes = [example.scene for example in corpus.examples if len(example.scene.xyxy) > 1]
-    checkpoint.add(PAIRS, EveryPair(related), [_tensors(scene_inputs(s)) for s in scenes[:8]])
+    checkpoint.add(PAIRS, EveryPair(related), [as_inputs(s.graph_inputs()) for s in scenes[:8]])
     checkpoint.add(PREDICATES, predicates, [_pair_inputs(table, size) for size in (2, 1, 500)])
     if recipe.visual or recipe.attributes:
-        backbone = _add_backbone(checkpoint, recipe, corpus, root, runtime)
+        labelled = [example.labelled for example in corpus.examples]
+        bundle = frozen(recipe.backbone, labelled + (states[0] if states else []))
+        checkpoint.add_encoders(bundle)
+        backbone = CachedEncoder(bundle, BACKBONE, caching_encoders(runtime))
         if recipe.visual:
             task = VisualTask(corpus, truth, held_out, recipe.pairs.link, backbone, recipe.visual)
             _add_visual(checkpoint, task, recipe.visual, recipe)
         if recipe.attributes:
             torch.manual_seed(recipe.seed)
-            _add_attributes(checkpoint, recipe.attributes, corpus, root, backbone)
+            add_attributes(
+                checkpoint, recipe.attributes, states, corpus.labels.vocabulary, backbone
+            )
         backbone.batcher.close()
     return checkpoint
 
@@ -133,26 +136,15 @@ def _manifest(recipe: Recipe, corpus: Corpus, truth: Truth) -> Manifest:
     )
 
 
-def _add_backbone(
-    checkpoint: Checkpoint, recipe: Recipe, corpus: Corpus, root: Path, runtime: Runtime
-) -> CachedBackbone:
-    scenes = [example.labelled for example in corpus.examples]
-    if recipe.attributes:
-        scenes += read_scenes(root / recipe.attributes.data[0].train)
-    bundle = frozen_backbone(recipe.backbone, scenes)
-    checkpoint.files |= files_of(bundle)
-    checkpoint.manifest["backbone"] = bundle.manifest.model_dump()["backbone"]
-    return CachedBackbone(bundle, runtime)
-
-
 def _add_visual(checkpoint: Checkpoint, task: VisualTask, settings: Visual, recipe: Recipe) -> None:
     torch.manual_seed(recipe.seed)
     if settings.fine_tune:
         trunk = Trunk(recipe.backbone)
         head = fine_tune(task, trunk)
-        scenes = calibration_scenes([example.labelled for example in task.corpus.examples])
+        rows = task.rows()
+        crops, *_ = task.read(rows[:: max(1, len(rows) // CALIBRATION_CROPS)], task.crops)
         checkpoint.trunk = dict(trunk.cpu().state_dict())
-        checkpoint.samples[TRUNK] = [_tensors({"crops": calibration_crops(trunk, scenes)})]
+        checkpoint.samples[TRUNK] = [as_inputs({"crops": crops})]
     else:
         head = train_visual(task)
     samples = []
@@ -160,41 +152,13 @@ def _add_visual(checkpoint: Checkpoint, task: VisualTask, settings: Visual, reci
         maps, map_rows, boxes = task.read(rows, task.maps)
         subject, object_ = task.truth.pairs.labels[rows].T
         inputs = {"maps": maps, "map_rows": map_rows, "boxes": boxes}
-        samples.append(_tensors(inputs | {"subject": subject, "object": object_}))
+        samples.append(as_inputs(inputs | {"subject": subject, "object": object_}))
     caps = None if head.caps is None else head.caps.tolist()
-    spec = VisualSpec(window=settings.window, caps=caps, has_attention=head.attention is not None)
-    checkpoint.manifest["visual"] = spec.model_dump()
+    spec = Spec(window=settings.window, caps=caps, has_attention=head.attention is not None)
+    checkpoint.manifest["scorer"] = spec.model_dump()
     checkpoint.add(VISUAL, head, samples)
-
-
-def _add_attributes(
-    checkpoint: Checkpoint,
-    settings: Attributes,
-    corpus: Corpus,
-    root: Path,
-    backbone: CachedBackbone,
-) -> None:
-    vocabulary = corpus.labels.vocabulary
-    trained = []
-    for source in settings.data:
-        torch.manual_seed(torch.initial_seed())
-        trained.append(train_attributes(source, settings, root, backbone, vocabulary))
-    net = SideBySide([part.net for part in trained])
-    checkpoint.manifest["attributes"] = [name for part in trained for name in part.names]
-    figures = {name: own for part in trained for name, own in part.figures.items()}
-    checkpoint.manifest["figures"]["attribute_validation"] = figures
-
-    def inputs(scene: Scene) -> Inputs:
-        return _tensors({"maps": backbone.extract(scene, FRAME, "frame")} | scene_inputs(scene))
-
-    scenes = described(read_scenes(root / settings.data[0].train))[:6]
-    checkpoint.add(ATTRIBUTES, net, [inputs(s.scene(vocabulary, with_photo=True)) for s in scenes])
 
 
 def _pair_inputs(table: PairTable, count: int) -> Inputs:
     rows = torch.tensor(np.linspace(0, len(table) - 1, count), dtype=torch.long)
-    return _tensors(dict(zip(("features", "subject", "object"), table.inputs(rows), strict=True)))
-
-
-def _tensors(arrays: dict[str, Any]) -> Inputs:
-    return {name: torch.as_tensor(array).cpu().clone() for name, array in arrays.items()}
+    return as_inputs(dict(zip(("features", "subject", "object"), table.inputs(rows), strict=True)))

@@ -7,7 +7,8 @@ from typing import Any
 
 from torch import Tensor
 
-from relatum.storage import cache_folder, digest
+from relatum.settings import cache_folder
+from relatum.storage import digest
 from relatum_export.training.checkpoint import load, save
 from relatum_export.training.loop import training_device
 

@@ -20,7 +20,7 @@ JITTERED_COPIES = 2
 class PairTable:
     example: Tensor
     """`[m]`, index into the corpus's examples."""
-    ends: Tensor
+    positions: Tensor
     """`[m, 2]`, the subject's and the object's positions in their scene."""
     labels: Tensor
     """`[m, 2]`, their label rows."""
@@ -73,7 +73,7 @@ def _pairs(examples: list[Example], numbers: list[int], settings: Pairs) -> tupl
     places = [(row, *pair) for row, example in enumerate(chosen) for pair in example.truth]
     related[*torch.tensor(places, dtype=torch.long).reshape(-1, 3).T] = True
     distinct = ~torch.eye(labels.shape[1], dtype=torch.bool).expand_as(related)
-    scene, ends = distinct.nonzero()[:, 0], distinct.nonzero()[:, 1:]
+    scene, positions = distinct.nonzero()[:, 0], distinct.nonzero()[:, 1:]
     copies = [xyxy]
     if settings.jitter:
         copies += [_jittered(xyxy, settings.jitter) for _ in range(JITTERED_COPIES)]
@@ -82,8 +82,8 @@ def _pairs(examples: list[Example], numbers: list[int], settings: Pairs) -> tupl
     geometry = [pair_geometry(copy, labels, aspect) for copy in copies]
     return (
         torch.tensor(numbers)[scene],
-        ends,
-        labels[scene[:, None], ends],
+        positions,
+        labels[scene[:, None], positions],
         torch.tensor([example.source for example in chosen])[scene],
         torch.tensor([example.fold for example in chosen])[scene],
         related[distinct],

@@ -6,7 +6,7 @@ import lightgbm
 import torch
 from torch import Tensor
 
-from relatum.scoring.links import IMPOSSIBLE
+from relatum.logits import IMPOSSIBLE
 from relatum_export.data.corpus import Corpus
 from relatum_export.networks.pairs import LabelTable
 from relatum_export.networks.trees import CATEGORIES, Trees, tree_inputs
@@ -74,7 +74,10 @@ def _triplets(corpus: Corpus, table: PairTable) -> _Triplets:
     valid[*torch.tensor(sorted(corpus.valid)).T] = True
     rows, predicates = valid[*table.labels.T].nonzero().T
     places = zip(
-        table.example[rows].tolist(), table.ends[rows].tolist(), predicates.tolist(), strict=True
+        table.example[rows].tolist(),
+        table.positions[rows].tolist(),
+        predicates.tolist(),
+        strict=True,
     )
     true = [
         predicate in corpus.examples[number].truth.get((subject, object_), ())

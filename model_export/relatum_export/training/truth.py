@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from relatum.bundle.manifest import Link
-from relatum.scoring.links import IMPOSSIBLE
+from relatum.logits import IMPOSSIBLE
 from relatum_export.data.corpus import Corpus
 from relatum_export.training.table import PairTable, rows_where
 
@@ -26,15 +26,13 @@ class Truth:
     habitual: Tensor
     """`[sources, predicates]`, true where a source may differ from the served answer."""
 
-    def loss(self, logits: Tensor, rows: Tensor, link: Link, soft: Tensor | None = None) -> Tensor:
-        """Each row's loss, against the truth or against `soft` probabilities."""
-        known = self.known[rows]
+    def loss(self, logits: Tensor, rows: Tensor, link: Link) -> Tensor:
+        """Each row's loss."""
+        known, counts = self.known[rows], self.counts[rows]
         if link == "sigmoid":
-            target = self.counts[rows].clamp(max=1) if soft is None else soft
-            losses = binary_cross_entropy_with_logits(logits, target, reduction="none")
+            losses = binary_cross_entropy_with_logits(logits, counts.clamp(max=1), reduction="none")
             return (losses * known).sum(1)
-        target = self.counts[rows] if soft is None else soft * known
-        return -(logits.masked_fill(~known, IMPOSSIBLE).log_softmax(1) * target).sum(1)
+        return -(logits.masked_fill(~known, IMPOSSIBLE).log_softmax(1) * counts).sum(1)
 
 
 def probabilities(logits: Tensor, link: Link) -> Tensor:
@@ -45,10 +43,10 @@ def read_truth(corpus: Corpus, table: PairTable) -> Truth:
     pairs, device = table.select(rows_where(table.related)), table.related.device
     written = [
         (row, predicate)
-        for row, (number, ends) in enumerate(
-            zip(pairs.example.tolist(), pairs.ends.tolist(), strict=True)
+        for row, (number, positions) in enumerate(
+            zip(pairs.example.tolist(), pairs.positions.tolist(), strict=True)
         )
-        for predicate in corpus.examples[number].truth[ends[0], ends[1]]
+        for predicate in corpus.examples[number].truth[positions[0], positions[1]]
     ]
     counts = torch.zeros(len(pairs), len(corpus.predicates), device=device)
     places = tuple(torch.tensor(written, device=device).T)

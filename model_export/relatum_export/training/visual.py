@@ -10,14 +10,14 @@ from torch import Tensor
 from tqdm import tqdm
 
 from relatum.arrays import Floats
+from relatum.budget import Budget
 from relatum.bundle.manifest import Link
+from relatum.encoders.image import FeatureMaps
 from relatum.errors import FileError
-from relatum.job import Job
 from relatum.scene.scene import Scene
-from relatum.scoring.view import View, windows_of
-from relatum.scoring.visual import head_inputs
+from relatum.scorers.crops import finest_window, head_inputs, windows_of
 from relatum_export.data.corpus import Corpus
-from relatum_export.data.features import CachedBackbone
+from relatum_export.data.features import CachedEncoder
 from relatum_export.networks.regions import Projection
 from relatum_export.networks.trunk import Trunk
 from relatum_export.networks.visual import Regions, VisualHead
@@ -38,7 +38,7 @@ class VisualTask:
     held_out: Tensor
     """Logits from nets that never saw the row. On in-sample ones there is nothing to learn."""
     link: Link
-    backbone: CachedBackbone
+    backbone: CachedEncoder
     settings: Visual
 
     def rows(self) -> Tensor:
@@ -60,15 +60,15 @@ class VisualTask:
         pairs, arrays, places, boxes = self.truth.pairs, [], [], []
         count, numbers = 0, pairs.example[rows].tolist()
         for number, group in groupby(
-            zip(numbers, pairs.ends[rows].tolist(), strict=True), lambda row: row[0]
+            zip(numbers, pairs.positions[rows].tolist(), strict=True), lambda row: row[0]
         ):
             scene = self.corpus.examples[number].labelled.scene(with_photo=True)
-            ends = np.array([row[1] for row in group])
-            windows = windows_of(scene.xyxy[ends], self.settings.window)
+            positions = np.array([row[1] for row in group])
+            windows = windows_of(scene.xyxy[positions], self.settings.window)
             distinct, place = np.unique(windows, axis=0, return_inverse=True)
             arrays.append(source(scene, distinct))
             places.append(place + count)
-            boxes.append(head_inputs(scene, ends, windows)["boxes"])
+            boxes.append(head_inputs(scene, positions, windows)["boxes"])
             count += len(distinct)
         first, second, third = (
             torch.tensor(np.concatenate(part), device=rows.device)
@@ -77,10 +77,12 @@ class VisualTask:
         return first, second, third
 
     def maps(self, scene: Scene, windows: Floats) -> Floats:
-        return self.backbone.extract(scene, windows, self.settings.window)
+        return self.backbone.extract(scene, windows, finest_window(scene, self.settings.window))
 
     def crops(self, scene: Scene, windows: Floats) -> Floats:
-        return np.asarray(View(scene, self.backbone, self.settings.window, Job()).crops(windows))
+        assert scene.photo is not None
+        finest = finest_window(scene, self.settings.window)
+        return np.asarray(FeatureMaps(scene.photo, self.backbone, Budget(), finest).crops(windows))
 
     def loss(self, head: VisualHead, regions: Regions, rows: Tensor) -> Tensor:
         pairs = self.truth.pairs

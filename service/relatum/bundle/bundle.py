@@ -2,15 +2,20 @@
 
 import hashlib
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from relatum.bundle.manifest import FORMAT_VERSION, MANIFEST, Manifest
-from relatum.errors import BundleError
+from relatum.arrays import Array
+from relatum.bundle.manifest import FORMAT_VERSION, MANIFEST, Manifest, migrated
+from relatum.errors import BundleError, SetupError, suggest
 from relatum.runtime.session import Runtime, Session
 from relatum.scene.labels import Vocabulary
+from relatum.storage import digest
 
 SHIPPED = Path(__file__).parent.parent / "models"
+SHARED = SHIPPED / "shared"
+"""Files that several shipped bundles have in common, each under its checksum."""
 LABELS = "labels.json"
 
 
@@ -19,43 +24,79 @@ class Bundle:
     folder: Path
     manifest: Manifest
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.manifest.files
+    @property
+    def checksum(self) -> str:
+        """Of the files alone, so that a migration of the manifest leaves it as it was."""
+        return digest(sorted((name, file.sha256) for name, file in self.manifest.files.items()))
+
+    def encoder_identity(self, key: str) -> tuple[str, ...]:
+        """Encoders with one identity compute the same features. Camera memory stores a hash."""
+        weights, files = self.manifest.encoders[key].weights, self.manifest.files
+        graphs = [files[name].sha256 for name in sorted(files) if name.startswith(f"{key}/")]
+        return (weights.sha256 if weights else "", *graphs)
+
+    def path(self, name: str) -> Path:
+        file = self.manifest.files[name]
+        return shared_path(name, file.sha256) if file.shared else self.folder / name
 
     def read(self, name: str) -> bytes:
         """A file's bytes, checked against the manifest."""
-        if name not in self:
-            raise _damaged(self.folder, f"its manifest doesn't list {name}")
+        if name not in self.manifest.files:
+            raise self.damaged(f"its manifest doesn't list {name}")
         try:
-            data = (self.folder / name).read_bytes()
+            data = self.path(name).read_bytes()
         except OSError as error:
-            raise _damaged(self.folder, f"{name} cannot be read ({error.strerror})") from None
+            raise self.damaged(f"{name} cannot be read ({error.strerror})") from None
         if hashlib.sha256(data).hexdigest() != self.manifest.files[name].sha256:
-            raise _damaged(self.folder, f"{name} doesn't match its checksum")
+            raise self.damaged(f"{name} doesn't match its checksum")
         return data
 
-    def session(self, name: str, runtime: Runtime) -> Session:
-        return runtime.open(self.read(name), cpu_only=self.manifest.files[name].cpu_only)
+    def read_all(self) -> dict[str, bytes]:
+        return {name: self.read(name) for name in self.manifest.files}
+
+    def session(
+        self, name: str, runtime: Runtime, weights: Mapping[str, Array] | None = None
+    ) -> Session:
+        """A graph that is given `weights`, even none, is an encoder's, and gets every core."""
+        graph, cpu_only = self.read(name), self.manifest.files[name].cpu_only
+        return runtime.open(graph, weights=weights, cpu_only=cpu_only, heavy=weights is not None)
+
+    def damaged(self, reason: str) -> BundleError:
+        return _damaged(self.folder, reason)
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary.model_validate_json(self.read(LABELS))
 
 
-def find_bundles(path: Path | None = None) -> list[Bundle]:
-    """Open a bundle, or every bundle in a folder; by default, the shipped ones."""
-    path = path or SHIPPED
-    folders = [path] if _is_bundle(path) else sorted(filter(_is_bundle, path.glob("[!.]*/")))
-    if not folders:
-        raise BundleError(f"{path} is neither a bundle nor a folder of bundles: no {MANIFEST}.")
+def shared_path(name: str, sha256: str) -> Path:
+    return SHARED / f"{sha256[:12]}.{Path(name).name}"
+
+
+def find_bundles(places: Sequence[Path] = (), only: Sequence[str] = ()) -> list[Bundle]:
+    """Open the bundles in `places`, by default the shipped ones, and keep those named in `only`."""
     bundles: dict[str, Bundle] = {}
-    for bundle in map(open_bundle, folders):
+    for folder in dict.fromkeys(f for place in places or [SHIPPED] for f in _folders(place)):
+        bundle = open_bundle(folder)
         first = bundles.setdefault(bundle.manifest.name, bundle)
         if first is not bundle:
             raise BundleError(
                 f"{first.folder} and {bundle.folder} are both named {first.manifest.name!r}. "
                 "Remove one, or change its name."
             )
-    return list(bundles.values())
+    for name in only:
+        if name not in bundles:
+            raise SetupError(f"only: no model is named {name!r}. {suggest(name, bundles)}")
+    return [bundles[name] for name in dict.fromkeys(only or bundles)]
+
+
+def _folders(place: Path) -> list[Path]:
+    """A place is a bundle, a folder of bundles, or else a shipped model's name."""
+    if _is_bundle(place):
+        return [place]
+    folders = sorted(filter(_is_bundle, place.glob("[!.]*/")))
+    if not folders and not _is_bundle(SHIPPED / place):
+        raise BundleError(f"{place} is neither a bundle nor a folder of bundles: no {MANIFEST}.")
+    return folders or [SHIPPED / place]
 
 
 def _is_bundle(folder: Path) -> bool:
@@ -71,7 +112,7 @@ def open_bundle(folder: Path) -> Bundle:
                 f"The bundle {folder} has format version {fields['format_version']}, newer than "
                 f"the {FORMAT_VERSION} that this release reads. Upgrade Relatum."
             )
-        bundle = Bundle(folder, Manifest.model_validate(fields))
+        bundle = Bundle(folder, Manifest.model_validate(migrated(fields)))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _damaged(folder, f"{MANIFEST} cannot be read ({error})") from None
     for name in bundle.manifest.files:

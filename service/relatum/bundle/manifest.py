@@ -1,14 +1,25 @@
 """A bundle's `manifest.json`. docs/internals.md describes each graph's inputs and outputs."""
 
+import re
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-FORMAT_VERSION = 1
+from relatum.runtime.session import Device, Precision
+
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
+BACKBONE = "backbone"
+"""The key of the image encoder whose maps attributes and camera memory read."""
+
+REVISIONS = {
+    "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+    "google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    "timm/vgg16.tv_in1k": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+}
+"""The hub revisions that Relatum's own models are pinned to."""
 
 Link = Literal["softmax", "sigmoid"]
-Window = Literal["union", "frame"]
 
 
 class Part(BaseModel):
@@ -16,36 +27,48 @@ class Part(BaseModel):
 
 
 class File(Part):
-    sha256: str
-    cpu_only: bool
+    sha256: str = ""
+    cpu_only: bool = False
     """Whether it stays off the GPU: INT8, trees, and nets too small to gain from one."""
+    shared: bool = False
+    """Whether it lies among the package's shared files, and not in the bundle's folder."""
+    tensors: str | None = None
+    """A pattern for the names of the encoder's weights that this graph leaves out."""
+    int8: str | None = None
+    """A pattern for those that it takes as INT8 `[inputs, outputs]`, each with a `.scale`."""
 
 
-class HubWeights(Part):
-    """Frozen weights that the bundle's backbone graphs leave out."""
+class HubFile(Part):
+    """A frozen file on the Hugging Face hub."""
 
     repository: str
+    revision: str
+    name: str = "model.safetensors"
     sha256: str
-    """Of the repository's `model.safetensors`."""
-    prefix: str
-    """The backbone uses the tensors whose names start with this."""
-    subset_sha256: str
-    """Of a safetensors file with those tensors alone, which is what gets cached."""
+    prefix: str | None = None
+    """If set, only the tensors whose names start with this are cached."""
+    subset_sha256: str | None = None
+    """Of a safetensors file with those tensors alone."""
 
 
-class BackboneSpec(Part):
+class EncoderSpec(Part):
+    """A frozen network. Its graphs lie in a folder of the bundle, under the encoder's key."""
+
     name: str
-    crop_size: int
-    weights: HubWeights | None
+    size: int
+    """Pixels along a crop's side, or tokens in a sentence."""
+    precisions: dict[Device, Precision] = {"cpu": "int8", "cuda": "fp16"}
+    weights: HubFile | None
     """None where the graphs hold their own weights."""
+    tokenizer: HubFile | None = None
 
 
-class VisualSpec(Part):
-    window: Window
-    """What the backbone sees for a pair: its union, or the whole frame."""
-    caps: list[float] | None
-    """The most that pixels can move each predicate's logit, either way. None is no limit."""
-    has_attention: bool
+class ScorerSpec(BaseModel):
+    """`kind` names a module of `relatum.scorers`, which reads any other fields."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    kind: str = "boxes"
 
 
 class MemorySpec(Part):
@@ -56,16 +79,16 @@ class MemorySpec(Part):
 class Manifest(Part):
     format_version: int = FORMAT_VERSION
     name: str
-    description: str
-    predicates: list[str]
-    rarity: list[float]
+    description: str = ""
+    predicates: list[str] = []
+    rarity: list[float] = []
     """What a `specificity` of 1 adds to each predicate's logit."""
-    link: Link
+    link: Link = "sigmoid"
     """How logits become probabilities."""
     confidence_power: float = 1.0
     """The product of a pair's two confidences is raised to this."""
-    backbone: BackboneSpec | None = None
-    visual: VisualSpec | None = None
+    scorer: ScorerSpec = ScorerSpec()
+    encoders: dict[str, EncoderSpec] = {}
     attributes: list[str] = []
     memory: MemorySpec | None = None
     files: dict[str, File] = {}
@@ -75,9 +98,28 @@ class Manifest(Part):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        caps = self.visual.caps if self.visual else None
-        if {len(self.rarity), len(caps or self.rarity)} != {len(self.predicates)}:
-            raise ValueError("predicates, rarity and caps differ in length")
-        if (self.visual or self.attributes or self.memory) and not self.backbone:
+        if len(self.rarity) != len(self.predicates):
+            raise ValueError("predicates and rarity differ in length")
+        if (self.attributes or self.memory) and BACKBONE not in self.encoders:
             raise ValueError("the model reads pixels and has no backbone")
         return self
+
+
+def migrated(fields: dict[str, Any]) -> dict[str, Any]:
+    """A manifest of any released version, as the current one. No file changes its name."""
+    if fields["format_version"] != 1:
+        return fields
+    fields = fields | {"format_version": 2}
+    if visual := fields.pop("visual", None):
+        fields["scorer"] = {"kind": "crops", **visual}
+    if backbone := fields.pop("backbone", None):
+        if weights := backbone["weights"]:
+            weights = weights | {"revision": REVISIONS.get(weights["repository"], "main")}
+            left_out = {"tensors": re.escape(weights["prefix"])}
+            fields["files"] = {
+                name: file | left_out if name.startswith("backbone/trunk.") else file
+                for name, file in fields["files"].items()
+            }
+        spec = {"name": backbone["name"], "size": backbone["crop_size"], "weights": weights}
+        fields["encoders"] = {BACKBONE: spec}
+    return fields

@@ -1,42 +1,51 @@
 """What the commands share: options, logging, and errors in words."""
 
+import inspect
 import logging
 import sys
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn, TypeVar
 
 from typer import Option, Typer
 
 from relatum.errors import RelatumError
-from relatum.runtime.session import DeviceChoice, Precision
+from relatum.settings import Settings
 
-DeviceOption = Annotated[
-    DeviceChoice, Option(envvar="RELATUM_DEVICE", help="`cuda` fails if there is no usable GPU.")
-]
-PrecisionOption = Annotated[
-    Precision | None,
-    Option(
-        envvar="RELATUM_PRECISION",
-        help="Of the backbone: int8 on the CPU and fp16 on CUDA by default.",
-    ),
-]
-ModelsOption = Annotated[
-    Path | None,
-    Option(
-        envvar="RELATUM_MODELS", help="A bundle, or a folder of them, in place of the shipped ones."
-    ),
-]
-DetectorOption = Annotated[
-    bool,
-    Option("--detector", envvar="RELATUM_DETECTOR", help="Detect objects where none are given."),
-]
-MemoryOption = Annotated[
-    str | None,
-    Option(
-        envvar="RELATUM_MEMORY",
-        help="Where camera memory lives: an SQLite file, or a redis:// URL.",
-    ),
-]
+T = TypeVar("T")
+
+_AS_TYPED: dict[str, Any] = {"models": list[Path], "only": list[str], "api_key": str}
+"""The settings that a command line gives in another type than they are kept in."""
+
+
+def with_settings(*names: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """Give a command an option for each of these settings, and hand it them as `settings`."""
+
+    def decorate(command: Callable[..., T]) -> Callable[..., T]:
+        @wraps(command)
+        def run(**arguments: Any) -> T:
+            given = {name: arguments.pop(name) for name in names}
+            return command(settings=Settings.read(**given), **arguments)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+        run.__signature__ = inspect.Signature([*own, *map(_option, names)])  # type: ignore[attr-defined]
+        return run
+
+    return decorate
+
+
+def _option(name: str) -> inspect.Parameter:
+    field, is_limit = Settings.model_fields[name], name.startswith("max_") or name == "deadline"
+    option = Option(
+        f"--{name.replace('_', '-')}",
+        help=field.description,
+        show_default=str(field.default) if field.default and not field.default_factory else False,
+        rich_help_panel="Limits" if is_limit else None,
+    )
+    typed: Any = _AS_TYPED.get(name, field.annotation)
+    kind = Annotated[typed | None, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
 
 
 def new_app(summary: str) -> Typer:
@@ -62,10 +71,12 @@ def run_app(app: Typer, extra: str | None = None) -> None:
         sys.exit(1)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         if extra is None:
             raise
-        _fail(f"{error.name} is not installed. Install Relatum with the extras [cpu,{extra}].")
+        missing = isinstance(error, ModuleNotFoundError) and error.name
+        cause = f"{missing} is not installed" if missing else f"An import failed ({error})"
+        _fail(f"{cause}. Install Relatum with the extras [cpu,{extra}].")
 
 
 def _fail(message: str) -> NoReturn:

@@ -6,17 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from relatum.cli import requests
-from relatum.cli.common import (
-    DetectorOption,
-    DeviceOption,
-    MemoryOption,
-    ModelsOption,
-    PrecisionOption,
-)
+from relatum.cli.common import with_settings
 from relatum.errors import FileError
+from relatum.settings import Settings
 
 
+@with_settings("device", "models", "precision", "detector", "memory")
 def predict(
+    settings: Settings,
     photo: Annotated[
         Path | None, Argument(exists=True, dir_okay=False, help="Optional for `spatial`.")
     ] = None,
@@ -43,22 +40,17 @@ def predict(
     attributes: requests.AttributesOption = False,
     attention: requests.AttentionOption = False,
     options: requests.OptionsOption = None,
-    device: DeviceOption = "auto",
-    models: ModelsOption = None,
-    precision: PrecisionOption = None,
-    detector: DetectorOption = False,
-    memory: MemoryOption = None,
 ) -> None:
     """Rank one photo's triplets, without a server. Options win over the file's own fields."""
+    from relatum.budget import Budget
     from relatum.bundle.bundle import find_bundles
     from relatum.contract import parse_request
     from relatum.formats.sources import scene_of
-    from relatum.job import Job
     from relatum.predictor import Predictor, default_model
     from relatum.results.files import WRITERS, ending_of, write_results
     from relatum.results.picture import render_png
     from relatum.results.tables import print_response
-    from relatum.runtime.onnx import open_runtime
+    from relatum.scene.photo import read_photo
     from relatum.storage import replacing
 
     if photo is None and objects is None:
@@ -73,22 +65,24 @@ def predict(
     request = parse_request({"id": scene.id} | scene.fields | given)
     image = scene.photo.read_bytes() if scene.photo else None
 
-    bundles = find_bundles(models)
-    wanted = request.model or default_model([bundle.manifest.name for bundle in bundles])
-    bundles = [bundle for bundle in bundles if bundle.manifest.name == wanted] or bundles
-    detector = detector and request.objects is None
-    with Predictor(
-        bundles, open_runtime(device), precision=precision, detector=detector, memory=memory
-    ) as predictor:
-        response = predictor.predict(request, image)
-    for path in out or []:
-        if path.suffix.lower() == ".png":
-            with replacing(path) as scratch:
-                scratch.write_bytes(
-                    render_png(predictor.photo(request, image), request, response, Job())
-                )
-        else:
-            write_results([response], path)
+    served = [bundle.manifest.name for bundle in find_bundles(settings.models, settings.only)]
+    wanted = request.model or default_model(served, settings.default_model)
+    needed = {
+        "only": [wanted] if wanted in served else served,
+        "default_model": None,
+        "detector": settings.detector and request.objects is None,
+    }
+    with (
+        Predictor(settings.model_copy(update=needed)) as predictor,
+        predictor.answering(request, image) as response,
+    ):
+        for path in out or []:
+            if path.suffix.lower() == ".png":
+                picture = read_photo(request, image, settings.max_pixels)
+                with replacing(path) as scratch:
+                    scratch.write_bytes(render_png(picture, request, response, Budget()))
+            else:
+                write_results([response], path)
     if as_json:
         print(response.model_dump_json())
     else:

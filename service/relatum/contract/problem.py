@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 
 from relatum import errors
 from relatum.contract.fields import Input, Name, omitted_when_unset
+from relatum.contract.limits import Limits
 from relatum.contract.response import ModelInfo, Response
-from relatum.limits import Limits
 
 _KINDS: dict[type[Exception], tuple[int, str]] = {
     errors.BodyTooLarge: (413, "body_too_large"),

@@ -14,25 +14,26 @@ from relatum.http.openapi import document
 from relatum.http.problems import on_routing_error
 from relatum.http.routes import add_routes
 from relatum.http.service import Service
-from relatum.http.settings import Settings
 from relatum.predictor import Predictor
+from relatum.settings import Settings
 
 
 def create_app(
-    load: Callable[[], Predictor] = Predictor, settings: Settings | None = None
+    settings: Settings | None = None, load: Callable[[Settings], Predictor] = Predictor
 ) -> FastAPI:
-    """`load` is called as the app starts, in the process that will serve."""
-    settings, metrics = settings or Settings(), Metrics()
+    """The app's factory. `load` is called as the app starts, in the process that will serve."""
+    settings, metrics = settings or Settings.read(), Metrics()
+    key = settings.bearer_key()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with load() as predictor:
+        with load(settings) as predictor:
             predictor.warm_up()
-            app.state.service = service = Service(predictor, settings)
+            app.state.service = service = Service(predictor)
             for lane in service.lanes:
                 metrics.queue_depth.labels(lane.name).set_function(partial(getattr, lane, "depth"))
-            for backbone in predictor.backbones.values():
-                backbone.batcher.on_batch = metrics.batch_size.observe
+            for batcher in predictor.batchers:
+                batcher.on_batch = metrics.batch_size.observe
             yield
             for lane in service.lanes:
                 lane.close()
@@ -48,7 +49,7 @@ def create_app(
         exception_handlers={HTTPException: on_routing_error},
     )
     app.state.metrics = metrics
-    app.add_middleware(Gate, settings=settings, metrics=metrics)
+    app.add_middleware(Gate, key=key, deadline=settings.deadline, metrics=metrics)
     add_routes(app)
     app.openapi = partial(document, app)  # type: ignore[method-assign]
     return app

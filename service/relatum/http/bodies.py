@@ -12,6 +12,7 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
+from relatum.contract.limits import Limits
 from relatum.errors import (
     BodyTooLarge,
     Cancelled,
@@ -22,7 +23,6 @@ from relatum.errors import (
     quote,
     suggest,
 )
-from relatum.limits import Limits
 
 BODIES_IN_MEMORY = 6
 """All the bodies held at once may take this many times `max_body_bytes`."""

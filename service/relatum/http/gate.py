@@ -9,11 +9,10 @@ from time import monotonic
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from relatum.budget import Budget
 from relatum.contract.problem import Problem
 from relatum.http.metrics import Metrics
 from relatum.http.problems import problem_of, problem_response
-from relatum.http.settings import Settings
-from relatum.job import Job
 
 log = logging.getLogger("relatum.access")
 
@@ -23,23 +22,23 @@ _NO_KEY = Problem.of_status(401, "Send the API key, as `Authorization: Bearer KE
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
-        self._app, self._metrics, self._deadline = app, metrics, settings.deadline
-        self._key = settings.api_key.get_secret_value().encode() if settings.api_key else None
+    def __init__(self, app: ASGIApp, key: str | None, deadline: float, metrics: Metrics) -> None:
+        self._app, self._metrics, self._deadline = app, metrics, deadline
+        self._key = key.encode() if key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         start, headers, status = monotonic(), Headers(scope=scope), 0
-        job = scope["job"] = Job(deadline=start + self._deadline)
         sent_id = headers.get("x-request-id", "")
         request_id = sent_id if _SAFE_ID.fullmatch(sent_id) else os.urandom(8).hex()
+        budget = scope["budget"] = Budget(start + self._deadline, request_id)
 
         async def stamp(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] = [*message["headers"], *_stamps(request_id, job, start)]
+                message["headers"] = [*message["headers"], *_stamps(request_id, budget, start)]
             await send(message)
 
         try:
@@ -51,9 +50,9 @@ class Gate:
         except Exception as error:
             if status:
                 raise
-            await problem_response(problem_of(error))(scope, receive, stamp)
+            await problem_response(problem_of(error, request_id))(scope, receive, stamp)
         finally:
-            self._record(scope, request_id, status, job, monotonic() - start)
+            self._record(scope, request_id, status, budget, monotonic() - start)
         return None
 
     def _allows(self, scope: Scope, headers: Headers) -> bool:
@@ -67,18 +66,24 @@ class Gate:
             and scheme.lower() == "bearer"
         )
 
-    def _record(self, scope: Scope, request_id: str, status: int, job: Job, seconds: float) -> None:
+    def _record(
+        self, scope: Scope, request_id: str, status: int, budget: Budget, seconds: float
+    ) -> None:
         """Only the route's pattern is recorded, so nothing that a caller wrote gets in."""
         route = getattr(scope.get("route"), "path", "other")
-        self._metrics.record(route, status, job, seconds)
+        self._metrics.record(route, status, budget, seconds)
         if status != 200 or not route.startswith(("/health/", "/metrics")):
             fields = {"request_id": request_id, "method": scope["method"], "route": route}
-            cost = {"status": status, "ms": round(1000 * seconds, 2), "crops": job.crops_computed}
+            cost = {
+                "status": status,
+                "ms": round(1000 * seconds, 2),
+                "crops": budget.crops_computed,
+            }
             log.info("request", extra={"fields": fields | cost})
 
 
-def _stamps(request_id: str, job: Job, start: float) -> list[tuple[bytes, bytes]]:
-    stages = [*job.seconds.items(), ("total", monotonic() - start)]
+def _stamps(request_id: str, budget: Budget, start: float) -> list[tuple[bytes, bytes]]:
+    stages = [*budget.seconds.items(), ("total", monotonic() - start)]
     timing = ", ".join([f"{name};dur={1000 * seconds:.2f}" for name, seconds in stages])
     return [
         (b"x-request-id", request_id.encode()),

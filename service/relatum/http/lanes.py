@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from starlette.types import Receive
 
+from relatum.budget import Budget
 from relatum.errors import Overloaded
-from relatum.job import Job
 
 T = TypeVar("T")
 
@@ -27,14 +27,14 @@ class Lane:
         if self.depth >= self._capacity:
             raise Overloaded("The queue is full (max_queue). Wait for Retry-After, and try again.")
 
-    async def run(self, work: Callable[[], T], job: Job, receive: Receive) -> T:
+    async def run(self, work: Callable[[], T], budget: Budget, receive: Receive) -> T:
         """Run `work` on a thread, and give it up if the caller leaves or the deadline passes."""
         self.check_room()
         # A thread pool holds cancelled work until its turn, so the body is let go by hand.
         queued, pending = monotonic(), [work]
 
         def start() -> T:
-            job.seconds["queue"] = monotonic() - queued
+            budget.seconds["queue"] = monotonic() - queued
             return pending.pop()()
 
         loop = asyncio.get_running_loop()
@@ -43,17 +43,17 @@ class Lane:
         async def watch_caller() -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
-            job.cancelled = True
+            budget.cancelled = True
             result.cancel()
 
         watcher = loop.create_task(watch_caller())
-        timer = loop.call_later(job.deadline - queued + _GRACE_SECONDS, result.cancel)
+        timer = loop.call_later(budget.deadline - queued + _GRACE_SECONDS, result.cancel)
         self.depth += 1
         try:
             return await result
         except asyncio.CancelledError:
-            job.check()
-            job.cancelled = True
+            budget.check()
+            budget.cancelled = True
             raise
         finally:
             self.depth -= 1

@@ -4,7 +4,7 @@ from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from relatum.job import Job
+from relatum.budget import Budget
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 _CROPS = (1, 2, 4, 8, 16, 32, 64)
@@ -43,11 +43,11 @@ class Metrics:
         self._latency = cache(latency.labels)
         self._stages = cache(stages.labels)
 
-    def record(self, route: str, status: int, job: Job, seconds: float) -> None:
+    def record(self, route: str, status: int, budget: Budget, seconds: float) -> None:
         self._requests(route, status).inc()
         self._latency(route).observe(seconds)
-        for stage, spent in list(job.seconds.items()):
+        for stage, spent in list(budget.seconds.items()):
             self._stages(stage).observe(spent)
-        if job.crops_computed:
-            self._computed.inc(job.crops_computed)
-            self._pruned.inc(job.crops_pruned)
+        if budget.crops_computed:
+            self._computed.inc(budget.crops_computed)
+            self._pruned.inc(budget.crops_pruned)

@@ -21,10 +21,10 @@ def problem_response(problem: Problem, headers: Mapping[str, str] | None = None)
     )
 
 
-def problem_of(error: Exception) -> Problem:
+def problem_of(error: Exception, request_id: str) -> Problem:
     problem = Problem.of_error(error)
     if problem.status == 500:
-        log.error("A request failed.", exc_info=error)
+        log.error("A request failed.", exc_info=error, extra={"fields": {"request_id": request_id}})
     return problem
 
 

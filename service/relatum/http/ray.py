@@ -1,20 +1,16 @@
 """The same app on Ray Serve: `serve run relatum.http.ray:build replicas=2`."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
-from pydantic import BaseModel, ConfigDict, Field, SecretStr
+from pydantic import BaseModel, ConfigDict, Field
 from ray import serve
 
 from relatum.errors import DeviceError
 from relatum.http.app import create_app
-from relatum.http.settings import Settings
-from relatum.limits import Limits
-from relatum.predictor import Predictor
-from relatum.runtime.onnx import open_runtime
 from relatum.runtime.session import Device
+from relatum.settings import Settings
 
 
 class Arguments(BaseModel):
@@ -25,25 +21,22 @@ class Arguments(BaseModel):
     """With `cuda`, each replica takes one GPU."""
     cores: int = Field(default=1, gt=0)
     """For each replica."""
-    models: Path | None = None
-    detector: bool = False
+    models: Path | list[Path] | None = None
+    detector: bool | None = None
     memory: str | None = None
-    limits: Limits = Limits()
-    settings: Settings = Settings()
+    limits: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
+    """Any other setting, by name."""
 
 
 def build(arguments: Arguments) -> serve.Application:
-    settings = arguments.settings
-    if key := os.environ.get("RELATUM_API_KEY"):
-        settings = settings.model_copy(update={"api_key": SecretStr(key)})
-
-    def load() -> Predictor:
-        runtime = open_runtime(arguments.device, arguments.cores)
-        options = arguments.model_dump(include={"detector", "memory"})
-        return Predictor(arguments.models, runtime, limits=arguments.limits, **options)
+    given = arguments.model_dump(include={"device", "models", "detector", "memory"})
+    given |= {"threads": arguments.cores} | arguments.limits | arguments.settings
+    settings = Settings.read(**given | {"api_key": Settings.read().api_key or given.get("api_key")})
+    settings.bearer_key()
 
     def make_app() -> FastAPI:
-        return create_app(load, settings)
+        return create_app(settings)
 
     class Replica:
         def check_health(self: Any) -> None:

@@ -9,13 +9,13 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.staticfiles import StaticFiles
 
+from relatum.cameras.refiner import summarise
 from relatum.contract.problem import Catalogue, Problem
 from relatum.errors import DeviceError
 from relatum.example import EXAMPLE_PHOTO, EXAMPLE_REQUEST
 from relatum.http.openapi import OPERATIONS
 from relatum.http.problems import problem_response
 from relatum.http.service import Service, as_json
-from relatum.memory.refiner import summarise
 
 PLAYGROUND = Path(__file__).parent.parent / "playground"
 _PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"

@@ -8,23 +8,23 @@ import signal
 import uvicorn
 
 from relatum.http.app import create_app
-from relatum.http.settings import Settings
 from relatum.predictor import Predictor
 
 log = logging.getLogger(__name__)
 
 
-def serve(predictor: Predictor, settings: Settings, host: str, port: int) -> None:
+def serve(predictor: Predictor) -> None:
     """On SIGTERM or Ctrl+C, stop listening, finish what was accepted, and return."""
+    settings = predictor.settings
     for model in predictor.describe():
         log.info("Serving %s on %s in %s.", model.name, model.device, model.precision)
     logging.getLogger("uvicorn.error").setLevel(logging.INFO)
     gc.freeze()  # What is loaded by now stays, so the collector need not walk it again.
     signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again after draining.
     uvicorn.run(
-        create_app(lambda: predictor, settings),
-        host=host,
-        port=port,
+        create_app(settings, lambda _: predictor),
+        host=settings.host,
+        port=settings.port,
         log_config=None,
         access_log=False,
         server_header=False,

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from relatum.arrays import Floats
+from relatum.budget import Budget
 from relatum.contract import Attention, Entity, Request, Response
-from relatum.job import Job
 from relatum.results.placement import Placer, arrowhead, caption_spots, curve, label_spots
 from relatum.results.png import encode_png
 from relatum.scene.boxes import to_xyxy, whole_pixels
@@ -26,13 +26,13 @@ COLOURS = ("#ffd43b", "#4dd4ff", "#ff8fab", "#8ce99a", "#c5a3ff", "#ffa94d", "#6
 INK, PAPER, QUIET = "#14181f", "#ffffff", "#9aa4b4"
 
 
-def render_png(photo: Photo | None, request: Request, response: Response, job: Job) -> bytes:
+def render_png(photo: Photo | None, request: Request, response: Response, budget: Budget) -> bytes:
     """Without a photo, the background is plain."""
-    with job.stage("decode"):
+    with budget.stage("decode"):
         image = _background(photo, response)
-    with job.stage("draw"):
+    with budget.stage("draw"):
         image = _Picture(image, request, response).draw()
-    with job.stage("encode"):
+    with budget.stage("encode"):
         return encode_png(np.asarray(image))
 
 

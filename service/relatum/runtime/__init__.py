@@ -1,1 +1,1 @@
-"""Running graphs: sessions, the backbone's weights, and batching across requests."""
+"""Running graphs: sessions, and batching across requests."""

@@ -9,8 +9,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from time import monotonic
 
+from relatum.budget import Budget
 from relatum.errors import DeviceError, RelatumError
-from relatum.job import Job
 from relatum.runtime.session import Tensor
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ class Work:
 
     crops: Tensor
     count: int
-    job: Job
+    budget: Budget
     result: Future[Tensor] = field(default_factory=Future)
 
 
@@ -58,9 +58,9 @@ class Batcher:
     def healthy(self) -> bool:
         return self._failure is None and monotonic() - self._busy_since < STUCK_SECONDS
 
-    def submit(self, crops: Tensor, count: int, job: Job) -> Tensor:
-        """Block until these crops' feature maps are ready, or the job is given up."""
-        work = Work(crops, count, job)
+    def submit(self, crops: Tensor, count: int, budget: Budget) -> Tensor:
+        """Block until these crops' feature maps are ready, or the request is given up."""
+        work = Work(crops, count, budget)
         with self._lock:
             if self._failure:
                 raise DeviceError(self._failure)
@@ -69,7 +69,7 @@ class Batcher:
             try:
                 return work.result.result(timeout=0.25)
             except TimeoutError:
-                job.check()
+                budget.check()
                 if not self.healthy:
                     raise DeviceError("The inference device has stopped answering.") from None
 
@@ -103,7 +103,7 @@ class Batcher:
         batch, room = [], self._capacity
         for work in waiting:
             try:
-                work.job.check()
+                work.budget.check()
             except RelatumError as error:
                 work.result.set_exception(error)
                 continue

@@ -5,6 +5,9 @@ import numpy as np
 from relatum.arrays import Floats, Indices
 from relatum.contract import BoxFormat
 
+FRAME = np.array([[0, 0, 1, 1]], np.float32)
+"""The whole frame, as a list of one box."""
+
 
 def to_xyxy(boxes: Floats, box_format: BoxFormat) -> Floats:
     first, second = boxes[..., :2], boxes[..., 2:]

@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from relatum.arrays import Pixels
+from relatum.contract import Request
 from relatum.errors import InvalidRequest, LimitExceeded
 
 register_heif_opener()
@@ -55,6 +56,15 @@ def decode_base64(text: str) -> bytes:
         ) from None
 
 
+def read_photo(request: Request, image: bytes | None, max_pixels: int) -> "Photo | None":
+    """The request's photo, from whichever of the two it came in."""
+    if request.image is not None:
+        if image is not None:
+            raise InvalidRequest("image", "Send the photo as a file or as base64, not both.")
+        image = decode_base64(request.image)
+    return None if image is None else Photo(image, max_pixels)
+
+
 class Photo:
     """An encoded photo. Making one reads only the header; `pixels` decodes."""
 
@@ -62,6 +72,7 @@ class Photo:
         if not data:
             raise InvalidRequest("image", "The file is empty (0 bytes). Send a photo.")
         self.data = data
+        self._is_sound = False
         with self._opened() as image:
             if image.width * image.height > max_pixels:
                 raise _too_large(f"{image.width}x{image.height}, over the limit of {max_pixels:,}")
@@ -77,18 +88,21 @@ class Photo:
         The photo is halved for as long as its width and height stay `at_least` those given,
         and in any case until it fits `LONGEST_SIDE`.
         """
-        spare = min(self.size[0] / at_least[0], self.size[1] / at_least[1])
-        halvings = max(
-            0, math.floor(math.log2(spare)), math.ceil(math.log2(max(self.size) / LONGEST_SIDE))
-        )
         is_large = self.size[0] * self.size[1] > _LARGE_PIXELS
         with _LARGE_DECODE if is_large else nullcontext(), self._opened() as image:
-            reduced = _reduced(image, 2**halvings)
+            reduced = _reduced(image, 2 ** self.halvings(at_least))
+            self._is_sound = True
             return np.asarray(reduced if self._turn is None else reduced.transpose(self._turn))
+
+    def halvings(self, at_least: tuple[float, float]) -> int:
+        spare = min(self.size[0] / at_least[0], self.size[1] / at_least[1])
+        excess = max(self.size) / LONGEST_SIDE
+        return max(0, math.floor(math.log2(spare)), math.ceil(math.log2(excess)))
 
     def verify(self) -> None:
         """Fail as `pixels` would on a damaged file, at the least cost."""
-        self.pixels((1, 1))
+        if not self._is_sound:
+            self.pixels((1, 1))
 
     @contextmanager
     def _opened(self) -> Iterator[Image.Image]:

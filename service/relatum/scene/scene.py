@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from relatum.arrays import Floats, Indices
+from relatum.arrays import Array, Floats, Indices
 from relatum.contract import Notice, Request
-from relatum.errors import InvalidRequest, quote
+from relatum.errors import InvalidRequest, LimitExceeded, quote
 from relatum.scene.labels import GENERIC, Vocabulary, tidy
 from relatum.scene.layout import frame_of, read_boxes
 from relatum.scene.photo import Photo
@@ -23,6 +23,8 @@ class Scene:
     """`[n]`, each object's position in the request."""
     xyxy: Floats
     """float32 `[n, 4]`, fractions of the frame."""
+    ids: list[str | int | None]
+    """The caller's own names for the objects."""
     labels: Indices
     """`[n]`, rows of the label tables."""
     confidences: Floats
@@ -32,9 +34,19 @@ class Scene:
     read_as: dict[str, str | None]
     warnings: list[Notice]
 
+    def graph_inputs(self) -> dict[str, Array]:
+        """What a bundle's graphs may take of a whole scene."""
+        aspect = np.array([self.size[0] / self.size[1]], np.float32)
+        return {"xyxy": self.xyxy, "labels": self.labels, "aspect": aspect}
 
-def read_scene(request: Request, photo: Photo | None, vocabulary: Vocabulary) -> Scene:
+
+def read_scene(
+    request: Request, photo: Photo | None, vocabulary: Vocabulary, max_objects: int | None = None
+) -> Scene:
     objects = request.objects or []
+    if max_objects and len(objects) > max_objects:
+        message = f"There are more than {max_objects} objects (max_objects)."
+        raise LimitExceeded("objects", f"{message} Send the most confident ones.")
     size, frame_warnings = frame_of(request, photo)
     xyxy, has_area, box_warnings = read_boxes(request, size)
     rows, label_warnings = _read_labels(request, vocabulary)
@@ -44,6 +56,7 @@ def read_scene(request: Request, photo: Photo | None, vocabulary: Vocabulary) ->
         photo=photo,
         indices=indices,
         xyxy=xyxy[indices],
+        ids=[objects[index].id for index in indices],
         labels=np.array([rows[item.label] for item in objects], dtype=np.int64)[indices],
         confidences=np.array([item.score for item in objects])[indices],
         pairs=_read_pairs(request, indices),

@@ -1,0 +1,1 @@
+"""Matching guesses to the truth, and the measures that come of it."""

@@ -1,0 +1,93 @@
+"""Camera memory in an SQLite file. A frame is one transaction, so a kill loses none."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from relatum.arrays import Array
+from relatum.cameras.entries import CAPACITY, ENTRY
+from relatum.cameras.store import FORMAT_VERSION, too_many_cameras
+from relatum.contract.camera import Term
+from relatum.errors import SetupError, StoreError
+
+_SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+PRAGMA secure_delete = ON;
+CREATE TABLE IF NOT EXISTS cameras (camera TEXT PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS frames (
+    camera TEXT, term TEXT, time REAL, frame INTEGER, entries BLOB,
+    PRIMARY KEY (camera, term, time, frame)
+) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+_BANK = "FROM frames WHERE camera = ? AND term = ?"
+
+
+class SqliteStore:
+    def __init__(self, path: Path, max_cameras: int) -> None:
+        self._max_cameras = max_cameras
+        self._lock = threading.Lock()
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(path, timeout=10, check_same_thread=False)
+            if self._db.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
+                raise SetupError(
+                    f"A newer release wrote the camera memory {path}. Upgrade Relatum."
+                )
+            self._db.executescript(_SCHEMA)
+        except (OSError, sqlite3.Error) as error:
+            raise SetupError(
+                f"Cannot keep camera memory in {path} ({error}). "
+                "Set RELATUM_MEMORY to a writable file or a redis:// URL."
+            ) from error
+
+    def read(self, camera: str, term: Term) -> Array:
+        with self._transaction() as db:
+            rows = db.execute(f"SELECT entries {_BANK}", (camera, term))
+            return np.frombuffer(b"".join([entries for (entries,) in rows]), ENTRY)
+
+    def write(self, camera: str, frame: Mapping[Term, Array]) -> None:
+        with self._transaction() as db:
+            is_new = db.execute("INSERT OR IGNORE INTO cameras VALUES (?)", (camera,)).rowcount
+            if (
+                is_new
+                and db.execute("SELECT count(*) FROM cameras").fetchone()[0] > self._max_cameras
+            ):
+                raise too_many_cameras(self._max_cameras)
+            for term, entries in frame.items():
+                key = camera, term, float(entries["time"][0]), int(entries["frame"][0])
+                db.execute("REPLACE INTO frames VALUES (?, ?, ?, ?, ?)", (*key, entries.tobytes()))
+                self._trim(camera, term)
+
+    def delete(self, camera: str) -> bool:
+        with self._transaction() as db:
+            db.execute("DELETE FROM frames WHERE camera = ?", (camera,))
+            return db.execute("DELETE FROM cameras WHERE camera = ?", (camera,)).rowcount > 0
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def _trim(self, camera: str, term: Term) -> None:
+        bank, oldest = (
+            (camera, term),
+            f"SELECT time, frame, length(entries) {_BANK} ORDER BY time, frame",
+        )
+        (size,) = self._db.execute(f"SELECT sum(length(entries)) {_BANK}", bank).fetchone()
+        while size > CAPACITY[term] * ENTRY.itemsize:
+            time, frame, length = self._db.execute(f"{oldest} LIMIT 1", bank).fetchone()
+            self._db.execute(f"DELETE {_BANK} AND time = ? AND frame = ?", (*bank, time, frame))
+            size -= length
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock, self._db:
+                yield self._db
+        except sqlite3.Error as error:
+            raise StoreError(f"Camera memory is unavailable ({error}).") from error

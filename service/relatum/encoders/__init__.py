@@ -1,0 +1,1 @@
+"""Frozen networks: pixels to feature maps, and words to vectors."""

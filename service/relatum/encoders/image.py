@@ -1,0 +1,173 @@
+"""Windows of a photo in, feature maps out. Nothing returns to the host on the way.
+
+The bundle's graphs do the cropping and normalising, so this serves any image network.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property, reduce
+from itertools import accumulate
+
+import numpy as np
+
+from relatum.arrays import Floats, Indices, Pixels
+from relatum.budget import Budget
+from relatum.bundle.bundle import Bundle
+from relatum.encoders.shared import Encoders
+from relatum.errors import LimitExceeded
+from relatum.runtime.batcher import Batcher, Work
+from relatum.runtime.session import Tensor
+from relatum.scene.boxes import FRAME, whole_pixels
+from relatum.scene.photo import Photo
+
+BATCH_SIZES = {"cpu": (1,), "cuda": (1, 2, 4, 8, 12, 16, 32, 64)}
+"""Batches are padded to these. cuDNN keeps plans for 8 shapes; a CPU gains nothing from any."""
+ROUND_SIZES = {"cpu": 1, "cuda": 16}
+"""Crops that a request computes before it checks again which ones can still matter."""
+WHOLE = np.ones(2)
+"""The width and height of the frame."""
+
+
+class ImageEncoder:
+    def __init__(self, bundle: Bundle, key: str, encoders: Encoders) -> None:
+        self.crop_size = bundle.manifest.encoders[key].size
+        self.precision = encoders.precision_of(bundle, key)
+        self._batch_sizes = BATCH_SIZES[encoders.runtime.device]
+        self.round_size = min(ROUND_SIZES[encoders.runtime.device], max(self._batch_sizes))
+        self._trunk = encoders.session(bundle, key, "trunk")
+        self._upload, self._crop, self._join, self._take = (
+            bundle.session(f"{key}/{name}.onnx", encoders.runtime)
+            for name in ("upload", "crop", "join", "take")
+        )
+        for size in sorted(self._batch_sizes, reverse=True):  # Largest first keeps memory tight.
+            self._run_blank(size)
+        self.batcher = Batcher(
+            self._run_batch, max(self._batch_sizes), lambda: self._run_blank(self._batch_sizes[0])
+        )
+
+    def upload(self, pixels: Pixels) -> Tensor:
+        """Put RGB `[height, width, 3]` on the device, for `maps` to crop."""
+        return self._upload.keep(pixels=pixels)
+
+    def crops(self, image: Tensor, windows: Indices) -> Tensor:
+        """Normalised crops `[n, 3, size, size]` of `windows` `[n, 4]`, in the image's pixels."""
+        return self._joined(self._crop.keep(image=image, start=w[:2], end=w[2:]) for w in windows)
+
+    def maps(self, image: Tensor, windows: Indices, budget: Budget) -> Tensor:
+        """Feature maps `[n, channels, cells, cells]` of up to `round_size` windows."""
+        with budget.stage("crop"):
+            crops = self.crops(image, windows)
+        with budget.stage("backbone"):
+            return self.batcher.submit(crops, len(windows), budget)
+
+    def _joined(self, batches: Iterable[Tensor]) -> Tensor:
+        return reduce(lambda a, b: self._join.keep(a=a, b=b), batches)
+
+    def _run_blank(self, size: int) -> None:
+        self._trunk.keep(crops=np.zeros((size, 3, self.crop_size, self.crop_size), np.float32))
+
+    def _run_batch(self, batch: Sequence[Work]) -> list[Tensor]:
+        ends = list(accumulate(work.count for work in batch))
+        size = next(size for size in self._batch_sizes if size >= ends[-1])
+        crops = self._joined(work.crops for work in batch)
+        if size > ends[-1]:
+            crops = self._take.keep(batch=crops, rows=np.arange(size) % ends[-1])
+        maps = self._trunk.keep(crops=crops)
+        if batch[0].count == size:
+            return [maps]
+        return [
+            self._take.keep(batch=maps, rows=np.arange(end - work.count, end))
+            for work, end in zip(batch, ends, strict=True)
+        ]
+
+
+class FeatureMaps:
+    """One request's photo as an encoder sees it: decoded and uploaded once, on demand.
+
+    Windows are `xyxy` fractions of the frame. `finest` is the least width and height that any
+    will have, which says how finely the photo has to be decoded.
+    """
+
+    def __init__(
+        self, photo: Photo, encoder: ImageEncoder, budget: Budget, finest: Floats = WHOLE
+    ) -> None:
+        self.round_size = encoder.round_size
+        self.computed = 0
+        self._photo, self._encoder, self._budget, self._finest = photo, encoder, budget, finest
+        self._images: dict[int, tuple[Tensor, tuple[int, int]]] = {}
+
+    @cached_property
+    def frame(self) -> Tensor:
+        """The whole photo's map `[1, channels, cells, cells]`, which every head shares."""
+        return self._compute(FRAME, self._finest)
+
+    def of(self, windows: Floats, finest: Floats | None = None) -> Tensor:
+        """The maps of up to `round_size` windows `[n, 4]`."""
+        if np.array_equal(windows, FRAME):
+            return self.frame
+        return self._compute(windows, self._finest if finest is None else finest)
+
+    def crops(self, windows: Floats) -> Tensor:
+        """What the encoder is given for these windows, for training it."""
+        image, size = self._image(self._finest)
+        return self._encoder.crops(image, whole_pixels(windows, size))
+
+    def _compute(self, windows: Floats, finest: Floats) -> Tensor:
+        image, size = self._image(finest)
+        self.computed += len(windows)
+        self._budget.crops_computed += len(windows)
+        return self._encoder.maps(image, whole_pixels(windows, size), self._budget)
+
+    def _image(self, finest: Floats) -> tuple[Tensor, tuple[int, int]]:
+        width, height = self._encoder.crop_size / finest
+        if (halvings := self._photo.halvings((width, height))) not in self._images:
+            with self._budget.stage("decode"):
+                pixels = self._photo.pixels(at_least=(width, height))
+                size = pixels.shape[1], pixels.shape[0]
+                self._images[halvings] = self._encoder.upload(pixels), size
+        return self._images[halvings]
+
+
+class WindowReader:
+    """Gives a scorer the next pairs to score with their maps, and computes each window once."""
+
+    def __init__(
+        self,
+        maps: FeatureMaps,
+        windows: Floats,
+        window_of: Indices,
+        max_crops: int,
+        finest: Floats | None = None,
+    ) -> None:
+        """`window_of` gives each candidate pair's row in `windows`."""
+        self._maps, self._windows, self._window_of = maps, windows, window_of
+        self._max_crops, self._finest = max_crops, finest
+        self._held: tuple[Indices, Tensor] = np.zeros(0, np.int64), None
+        self._used = 0
+
+    def read(self, waiting: Indices, most: int = 128) -> tuple[Indices, Tensor, Indices]:
+        """Some of the `waiting` rows, feature maps, and each row's place among the maps.
+
+        The windows in hand are finished before the next are computed, so that few are held.
+        """
+        wanted = self._window_of[waiting]
+        if not (in_hand := np.isin(wanted, self._held[0])).any():
+            self.check(self._used + 1)
+            _, firsts = np.unique(wanted, return_index=True)
+            count = min(self._maps.round_size, self._max_crops - self._used)
+            chosen = np.sort(wanted[np.sort(firsts)[:count]])
+            if np.array_equal(self._windows[wanted[:1]], FRAME):
+                chosen = wanted[:1]  # Other steps share its map.
+            elif len(chosen) > 1:
+                chosen = chosen[(self._windows[chosen] != FRAME).any(axis=1)]
+            self._held = chosen, self._maps.of(self._windows[chosen], self._finest)
+            self._used, in_hand = self._used + len(chosen), np.isin(wanted, chosen)
+        places = np.flatnonzero(in_hand)[:most]
+        return waiting[places], self._held[1], self._held[0].searchsorted(wanted[places])
+
+    def check(self, crops: int) -> None:
+        if crops > self._max_crops:
+            raise LimitExceeded(
+                "model",
+                f"The exact answer needs more than {self._max_crops} crops (max_crops). "
+                "Use the model 'cat-fast', lower top_k or raise min_score.",
+            )

@@ -1,1 +1,0 @@
-"""From a scene to ranked triplets: pair scores, then pixels for the pairs that can matter."""

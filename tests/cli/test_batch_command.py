@@ -1,0 +1,135 @@
+"""`relatum batch` ends with exactly one result for each scene, whatever happens."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.helpers import OBJECTS, PHOTO, SPATIAL, answer, read_lines, run, wait_for, write_lines
+from tests.servers import RELATUM, free_port, serving
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "photo.jpg").write_bytes(PHOTO)
+    return tmp_path
+
+
+def batch(folder, url):
+    return ["batch", folder / "scenes.jsonl", "--url", url, "--out", folder / "results.jsonl"]
+
+
+def photo_scenes(folder, count):
+    scene = {"image_path": "photo.jpg", "objects": OBJECTS, "model": "cat-fast"}
+    write_lines(folder / "scenes.jsonl", [scene] * count)
+
+
+def answered(folder):
+    return sorted(item["id"] for item in read_lines(folder / "results.jsonl") if "triplets" in item)
+
+
+def has_results(folder):
+    return (folder / "results.jsonl").exists() and (folder / "results.jsonl").stat().st_size
+
+
+def test_a_line_is_the_routes_answer_and_truth_is_ignored(folder, server, http):
+    truth = {"objects": [item | {"attributes": ["red"]} for item in OBJECTS], "relationships": []}
+    write_lines(folder / "scenes.jsonl", [SPATIAL | truth | {"id": "a", "image_path": "photo.jpg"}])
+    assert "1 answered" in run(*batch(folder, server.url), "--top-k", 2).stderr
+    assert read_lines(folder / "results.jsonl") == [answer(http, SPATIAL | {"id": "a", "top_k": 2})]
+
+
+def test_a_file_from_windows_is_read_and_bad_lines_are_reported_by_number(folder, server):
+    good, wrong = json.dumps(SPATIAL), json.dumps(SPATIAL | {"topk": 1})
+    text = "\r\n".join([good, "", "{torn", "[1]", wrong, good])
+    (folder / "scenes.jsonl").write_bytes(text.encode("utf-8-sig"))
+    assert "3 failed" in run(*batch(folder, server.url), status=1).stderr
+    errors = {
+        item["id"]: item["error"]
+        for item in read_lines(folder / "results.jsonl")
+        if "error" in item
+    }
+    assert answered(folder) == [1, 6]
+    assert {number: f"line {number}:" in error["detail"] for number, error in errors.items()} == {
+        3: True,
+        4: True,
+        5: True,
+    }
+
+
+def test_a_repeated_id_stops_the_run_before_it_starts(folder, server):
+    write_lines(folder / "scenes.jsonl", [SPATIAL | {"id": "a"}] * 2)
+    assert "line 2" in run(*batch(folder, server.url), status=1).stderr
+    assert not has_results(folder)
+
+
+def test_a_rerun_retries_failures_and_torn_lines_only(folder, server):
+    write_lines(folder / "scenes.jsonl", [SPATIAL | {"image_path": "late.jpg"}, SPATIAL, SPATIAL])
+    run(*batch(folder, server.url), "--concurrency", 1, status=1)
+    (folder / "late.jpg").write_bytes(PHOTO)
+    results = folder / "results.jsonl"
+    results.write_bytes(results.read_bytes()[:-40])
+    summary = run(*batch(folder, server.url)).stderr
+    assert "2 answered" in summary
+    assert "1 already done" in summary
+    assert answered(folder) == [1, 2, 3]
+    assert len(read_lines(results)) == 3
+
+
+def test_it_never_resumes_onto_other_input_options_or_files(folder, server):
+    write_lines(folder / "scenes.jsonl", [SPATIAL])
+    run(*batch(folder, server.url))
+    before = (folder / "results.jsonl").read_bytes()
+    assert "other options" in run(*batch(folder, server.url), "--top-k", 1, status=1).stderr
+    write_lines(folder / "scenes.jsonl", [SPATIAL | {"objects": OBJECTS[1:]}])
+    assert "other scenes" in run(*batch(folder, server.url), status=1).stderr
+    (folder / "results.jsonl.resume").unlink()
+    assert "origin is unknown" in run(*batch(folder, server.url), status=1).stderr
+    assert (folder / "results.jsonl").read_bytes() == before
+
+
+def test_an_answer_for_a_photo_that_has_since_changed_is_not_kept(folder, server):
+    photo_scenes(folder, 1)
+    run(*batch(folder, server.url))
+    assert "1 already done" in run(*batch(folder, server.url)).stderr
+    (folder / "photo.jpg").write_bytes(PHOTO + b"\0")
+    assert "1 answered" in run(*batch(folder, server.url)).stderr
+    assert answered(folder) == [1]
+
+
+def test_a_bad_line_can_be_mended_without_starting_over(folder, server):
+    write_lines(folder / "scenes.jsonl", [SPATIAL, SPATIAL | {"topk": 1}])
+    run(*batch(folder, server.url), status=1)
+    write_lines(folder / "scenes.jsonl", [SPATIAL, SPATIAL | {"top_k": 1}])
+    assert "1 already done" in run(*batch(folder, server.url)).stderr
+    assert answered(folder) == [1, 2]
+
+
+def test_it_never_writes_over_its_input(folder, server):
+    scenes = write_lines(folder / "scenes.jsonl", [SPATIAL])
+    run("batch", scenes, "--url", server.url, "--out", scenes, status=1)
+    assert read_lines(scenes) == [SPATIAL]
+
+
+def test_killing_the_client_loses_nothing(folder, server):
+    photo_scenes(folder, 30)
+    client = subprocess.Popen([*RELATUM, *batch(folder, server.url)])
+    wait_for(lambda: has_results(folder))
+    client.kill()
+    client.wait()
+    assert " 0 already done" not in run(*batch(folder, server.url)).stderr
+    assert answered(folder) == list(range(1, 31))
+
+
+def test_killing_the_server_loses_nothing(folder):
+    photo_scenes(folder, 30)
+    with serving(port=(port := free_port())) as server:
+        command = [*RELATUM, *batch(folder, server.url), "--retries", "1"]
+        client = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        wait_for(lambda: has_results(folder))
+        server.process.kill()
+        assert "again to resume" in client.communicate()[1]
+        assert client.returncode == 1
+    with serving("--max-queue", 2, port=port) as server:  # Its refusals are retried.
+        run(*batch(folder, server.url), "--concurrency", 3)
+    assert answered(folder) == list(range(1, 31))

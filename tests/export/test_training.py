@@ -1,0 +1,207 @@
+"""From a user's own scenes to a served bundle, and the checks on the way."""
+
+import json
+import shlex
+
+import httpx
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageDraw
+
+from relatum.errors import FileError
+from relatum.predictor import Predictor
+from relatum.runtime.onnx import open_runtime
+from relatum_export import steps
+from relatum_export.data.scenes import read_scenes
+from relatum_export.export.graphs import ExportError, export_graph
+from relatum_export.networks.regions import pooling_weights
+from relatum_export.recipe import SHIPPED, read_recipe
+from tests.helpers import answer, code_block, run, scores, write_lines
+from tests.servers import serving
+
+SOURCE = '[[data]]\nname = "own"\ntrain = "train.jsonl"\ntest = "test.jsonl"\n'
+WORDS = '[labels]\nvectors = "words.txt"\neveryday = false\n'
+
+
+def scene(number, folder=None):
+    """A crate on or beside a pallet. With a photo, the predicate shows in its pixels alone."""
+    rng, first = np.random.default_rng(number), number % 2 == 0
+    x, y = rng.uniform(10, 60, 2).round().tolist()
+    crate = [x, y, x + 50, y + 50] if first or folder else [x + 90, y + 30, x + 140, y + 80]
+    fields = {
+        "image_size": [224, 224],
+        "objects": [
+            {"label": "crate", "box": crate},
+            {"label": "pallet", "box": [x, y + 50, x + 80, y + 80]},
+        ],
+        "relationships": [
+            {"subject": 0, "predicate": "stacked on" if first else "waiting by", "object": 1}
+        ],
+    }
+    if folder:
+        image = Image.new("RGB", (224, 224), "white")
+        for step in range(0, 224, 8):
+            ImageDraw.Draw(image).line(
+                [0, step, 224, step] if first else [step, 0, step, 224], "black", 3
+            )
+        image.save(folder / f"{number}.png")
+        fields["image_path"] = f"{number}.png"
+    return fields
+
+
+def data_set(folder, photos, count):
+    write_lines(folder / "train.jsonl", [scene(n, photos and folder) for n in range(count)])
+    write_lines(folder / "test.jsonl", [scene(n, photos and folder) for n in range(100, 104)])
+    (folder / "words.txt").write_text("2 3\ncrate 1 0 1\npallet 0 1 1\n")
+    return folder
+
+
+def trained(folder, settings):
+    (folder / "recipe.toml").write_text(f'name = "own"\n{settings}\n{SOURCE}{WORDS}')
+    recipe, runtime = read_recipe(folder / "recipe.toml"), open_runtime("cpu")
+    steps.train(recipe, folder, folder / "run", runtime)
+    bundle = steps.export(folder / "run")
+    return bundle, steps.evaluate(recipe, bundle, folder, runtime)["own"]["all"]
+
+
+def test_the_guide_leads_to_a_served_bundle(tmp_path):
+    (tmp_path / "data").mkdir()
+    data_set(tmp_path / "data", photos=False, count=40)
+    with (tmp_path / "data/train.jsonl").open("a") as file:
+        file.write(code_block("training.md", "json"))
+    (tmp_path / "warehouse.toml").write_text(code_block("training.md", "toml"))
+    _, train, serve = (shlex.split(line) for line in code_block("training.md", "sh").splitlines())
+    run(*train[1:], package="relatum_export", cwd=tmp_path)
+    with (
+        serving("--models", tmp_path / serve[-1]) as server,
+        httpx.Client(base_url=server.url) as http,
+    ):
+        for number, predicate in ((200, "stacked on"), (201, "waiting by")):
+            request = {name: scene(number)[name] for name in ("image_size", "objects")}
+            assert next(iter(scores(answer(http, request)))) == (0, predicate, 1)
+    metrics = json.loads((tmp_path / "runs/warehouse/metrics.json").read_text())
+    assert metrics["warehouse"]["all"]["predicate_r50"] == 100
+
+
+def test_a_bad_training_file_is_reported_by_line(tmp_path):
+    far = {"relationships": [{"subject": 0, "predicate": "on", "object": 5}]}
+    path = write_lines(
+        tmp_path / "train.jsonl", [scene(0), scene(1) | far, scene(2) | {"image_path": "gone.jpg"}]
+    )
+    path.write_text(path.read_text() + "{oops\n")
+    with pytest.raises(FileError) as caught:
+        read_scenes(path)
+    faults = [line.split(": ")[:2] for line in str(caught.value).splitlines()]
+    assert faults == [
+        [f"{path}, line {n}", f]
+        for n, f in ((2, "relationships[0]"), (3, "image_path"), (4, "body"))
+    ]
+
+
+def test_a_misspelt_setting_is_named(tmp_path):
+    (tmp_path / "recipe.toml").write_text('extends = "cat"\n[visual]\nepoch = 3\n')
+    with pytest.raises(FileError, match=r"visual\.epoch.*'epochs'"):
+        read_recipe(tmp_path / "recipe.toml")
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED.rglob("*.toml")), ids=lambda path: path.stem)
+def test_every_shipped_recipe_is_found_by_its_name(path):
+    assert read_recipe(path.stem).name == path.stem
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        'model = "linear"\nlink = "softmax"\nlanguage_prior = "fitted"\nlearning_rate = 0.02',
+        'model = "linear"\nlink = "softmax"\nclasses = "triplet"\nlearning_rate = 0.02',
+        'model = "trees"\nconfidence_power = 0.5',
+    ],
+    ids=["context and prior", "triplet", "trees"],
+)
+def test_other_pair_models_train_export_and_serve(tmp_path, pairs):
+    _, figures = trained(
+        data_set(tmp_path, photos=False, count=100), f"[pairs]\nfolds = 2\n{pairs}"
+    )
+    assert figures["predicate_r50"] == 100
+    if "trees" in pairs:
+        request = {name: scene(0)[name] for name in ("image_size", "objects")} | {
+            "predicates_per_pair": 2
+        }
+        with Predictor(models=tmp_path / "run", device="cpu") as predictor:
+            sure = scores(predictor.predict(request))
+            request["objects"][0]["score"] = 0.25
+            assert scores(predictor.predict(request)) == pytest.approx(
+                {k: s / 2 for k, s in sure.items()}
+            )
+        assert {(subject, object_) for subject, _, object_ in sure} == {
+            (0, 1)
+        }  # Only valid triplets.
+
+
+@pytest.mark.parametrize("fine_tune", [False, True])
+def test_cat_learns_from_pixels_on_another_backbone(tmp_path, fine_tune):
+    settings = (
+        'backbone = "resnet18.a1_in1k"\n[related]\nenabled = false\n'
+        '[pairs]\nmodel = "none"\nlink = "softmax"\ncalibrate = false\n'
+        f"[visual]\nfine_tune = {str(fine_tune).lower()}\n"
+        "batch_size = 4\nmost_steps = 24\nlearning_rate = 0.01"
+    )
+    bundle, figures = trained(data_set(tmp_path, photos=True, count=6), settings)
+    assert figures["predicate_r50"] == 100
+    assert bundle.manifest.encoders["backbone"].weights is None
+
+
+def test_the_same_seed_gives_the_same_model(tmp_path, monkeypatch):
+    data_set(tmp_path, photos=False, count=10)
+    weights = []
+    for number, seed in enumerate((1, 1, 2)):
+        monkeypatch.setenv("RELATUM_CACHE", str(tmp_path / f"cache-{number}"))
+        quick = "[pairs]\nmost_steps = 5\n[related]\nmost_steps = 5\n"
+        (tmp_path / "r.toml").write_text(f'name = "own"\nseed = {seed}\n{quick}{SOURCE}{WORDS}')
+        steps.train(read_recipe(tmp_path / "r.toml"), tmp_path, tmp_path, open_runtime("cpu"))
+        networks = steps.Checkpoint.load(tmp_path / steps.CHECKPOINT).networks
+        weights.append(
+            torch.cat([p.flatten() for net in networks.values() for p in net.parameters()])
+        )
+    assert torch.equal(weights[0], weights[1])
+    assert not torch.equal(weights[0], weights[2])
+
+
+def test_extraction_resumes_from_the_cache(tmp_path, monkeypatch):
+    from relatum.bundle.bundle import find_bundles
+    from relatum_export.data.features import CachedEncoder, caching_encoders
+
+    backbone_bundle = find_bundles(only=["cat"])[0]
+    monkeypatch.setattr("relatum_export.data.features.cache_folder", lambda: tmp_path / "cache")
+    (labelled,) = read_scenes(write_lines(tmp_path / "s.jsonl", [scene(0, tmp_path)]))
+    backbone, batches = (
+        CachedEncoder(backbone_bundle, "backbone", caching_encoders(open_runtime("cpu"))),
+        [],
+    )
+    backbone.batcher.on_batch = batches.append
+    found = labelled.scene(with_photo=True)
+    first, both = (backbone.extract(found, found.xyxy[:count]) for count in (1, 2))
+    assert batches == [1, 1]
+    assert np.array_equal(first[0], both[0])
+
+
+def test_export_fails_when_onnx_and_pytorch_disagree():
+    class TwoFaced(torch.nn.Module):
+        def forward(self, x):
+            return x + (0.1 if torch.onnx.is_in_onnx_export() else 0.2)
+
+    with pytest.raises(ExportError, match="differ on y"):
+        export_graph(TwoFaced(), [{"x": torch.ones(3)}], ["y"], {"x": "n"})
+
+
+def test_a_checkpoint_cannot_run_code(tmp_path):
+    torch.save({"manifest": shlex.split}, tmp_path / steps.CHECKPOINT)
+    with pytest.raises(FileError, match="not a checkpoint"):
+        steps.export(tmp_path)
+
+
+def test_roi_pooling_averages_the_cells_under_each_bin():
+    cells = torch.arange(16.0)
+    pooled = pooling_weights(torch.tensor([[0.5, 0.0, 1.0, 1.0]]), cells=4, grid=2) @ cells
+    assert pooled[0].tolist() == pytest.approx([4, 5, 12, 13], abs=0.01)

@@ -1,0 +1,172 @@
+"""Overload, deadlines, keys, logs and shutdown."""
+
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import pytest
+from starlette.testclient import TestClient
+
+from relatum.http.app import create_app
+from tests.helpers import (
+    OBJECTS,
+    PATH,
+    PHOTO,
+    SPATIAL,
+    answer,
+    b64,
+    metric,
+    post,
+    problem,
+    random_objects,
+    wait_for,
+)
+from tests.servers import serving
+
+SLOW = {"objects": random_objects(30), "top_k": 400, "image": b64(PHOTO)}
+DEPTH = "relatum_queue_depth{"
+
+
+@contextmanager
+def connected(server, head, body=b""):
+    """A raw connection, for calls that an HTTP client won't make."""
+    with socket.create_connection(
+        ("127.0.0.1", httpx.URL(server.url).port), timeout=30
+    ) as connection:
+        connection.sendall(
+            f"POST {PATH} HTTP/1.1\r\nHost: localhost\r\n{head}\r\n\r\n".encode() + body
+        )
+        yield connection
+
+
+def slow_call(server, head=""):
+    body = json.dumps(SLOW).encode()
+    return connected(server, f"{head}Content-Length: {len(body)}", body)
+
+
+@pytest.fixture(scope="module")
+def strict():
+    options = ("--max-queue", 2, "--max-body-bytes", 500_000, "--max-batch-items", 2)
+    with (
+        serving(*options, env={"RELATUM_API_KEY": "sesame"}) as server,
+        httpx.Client(
+            base_url=server.url, headers={"Authorization": "Bearer sesame"}, timeout=60
+        ) as http,
+    ):
+        yield server, http
+
+
+def test_only_health_and_the_playground_are_open_without_the_key(strict):
+    server, http = strict
+    for path in ("/health/live", "/health/ready", "/", "/playground/main.js"):
+        assert httpx.get(server.url + path).status_code == 200
+    for path in (
+        "/v1/models",
+        "/metrics",
+        "/openapi.json",
+        "/v1/cameras/a",
+        "/playground/%2e%2e/metrics",
+    ):
+        problem(httpx.get(server.url + path), 401)
+    problem(http.get("/v1/models", headers={"Authorization": b"Bearer s\xe9same"}), 401)
+    assert http.get("/v1/models").status_code == 200
+
+
+def test_the_key_and_the_size_are_checked_before_the_body_is_read(strict):
+    server, _ = strict
+    with connected(server, "Content-Length: 1000") as connection:
+        assert connection.recv(12) == b"HTTP/1.1 401"
+    with connected(server, "Authorization: Bearer sesame\r\nContent-Length: 600000") as connection:
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_limits_say_what_to_change(strict):
+    _, http = strict
+    assert (
+        "max_body_bytes"
+        in problem(http.post(PATH, content=iter([b" " * 60_000] * 10)), 413)["detail"]
+    )
+    batch = post(http, {"items": [SPATIAL] * 3}, path=f"{PATH}/batch")
+    assert "max_batch_items" in problem(batch)["detail"]
+
+
+def test_a_full_queue_refuses_while_health_and_light_requests_go_on(strict):
+    server, http = strict
+    key = "Authorization: Bearer sesame\r\n"
+    with slow_call(server, key), slow_call(server, key):
+        wait_for(lambda: metric(http, DEPTH) == 2)
+        reply = post(http, {"objects": OBJECTS}, PHOTO)
+        assert problem(reply, 429)["code"] == "overloaded"
+        assert reply.headers["retry-after"] == "1"
+        assert http.get("/health/ready").status_code == 200
+        assert answer(http, SPATIAL)["triplets"]
+    wait_for(lambda: metric(http, DEPTH) == 0)
+
+
+def test_work_for_callers_who_hung_up_is_dropped(server, http):
+    batches = metric(http, "relatum_batch_size_count")
+    for _ in range(12):
+        with slow_call(server):
+            wait_for(lambda: metric(http, DEPTH))
+    wait_for(lambda: metric(http, DEPTH) == 0)
+    assert answer(http, {"objects": OBJECTS, "top_k": 1}, PHOTO)["triplets"]
+    assert metric(http, "relatum_batch_size_count") - batches < 100  # Finishing would take 3,000.
+
+
+def test_a_request_stops_at_its_deadline():
+    with (
+        serving("--deadline", 0.5) as server,
+        httpx.Client(base_url=server.url, timeout=60) as http,
+    ):
+        assert problem(post(http, SLOW), 504)["code"] == "deadline_exceeded"
+        first, second = post(http, {"items": [SPATIAL, SLOW]}, path=f"{PATH}/batch").json()["items"]
+        assert first["triplets"]
+        assert second["error"]["status"] == 504
+        with connected(server, "Content-Length: 1000", b"{") as connection:
+            assert connection.recv(12) == b"HTTP/1.1 504"
+
+
+def test_sigterm_drains_what_was_accepted():
+    with (
+        serving() as server,
+        httpx.Client(base_url=server.url, timeout=60) as http,
+        ThreadPoolExecutor() as threads,
+    ):
+        replies = [threads.submit(post, http, SLOW | {"top_k": 6}) for _ in range(2)]
+        wait_for(lambda: metric(http, DEPTH) == 2)
+        server.process.terminate()
+        assert [len(reply.result().json()["triplets"]) for reply in replies] == [6, 6]
+        assert server.process.wait(30) == 0
+
+
+def test_a_stopped_inference_thread_fails_the_health_check():
+    with TestClient(app := create_app()) as http:
+        app.state.service.predictor.close()
+        problem(http.get("/health/live"), 503)
+        problem(post(http, {"objects": OBJECTS}, PHOTO), 503)
+
+
+def test_a_call_leaves_timings_metrics_and_a_log_line_without_its_content(server, http):
+    before = metric(http, "relatum_crops_computed_total")
+    request = {"id": "<script>secret", "objects": OBJECTS, "top_k": 1, "image": b64(PHOTO)}
+    reply = post(http, request, headers={"X-Request-ID": "trace-1"})
+    stages = dict(part.split(";dur=") for part in reply.headers["server-timing"].split(", "))
+    assert reply.headers["x-request-id"] == "trace-1"
+    assert 0 < float(stages["backbone"]) < float(stages["total"])
+    wait_for(lambda: "trace-1" in server.log.read_text())
+    lines = [
+        json.loads(line) for line in server.log.read_text().splitlines() if line.startswith("{")
+    ]
+    (line,) = (line for line in lines if line.get("request_id") == "trace-1")
+    assert (line["route"], line["status"]) == (PATH, 200)
+    assert line["crops"] == metric(http, "relatum_crops_computed_total") - before > 0
+    assert metric(http, 'relatum_stage_seconds_count{stage="decode"}')
+    assert "secret" not in server.log.read_text()
+    assert request["image"][:40] not in server.log.read_text()
+    assert "<" not in http.get("/", headers={"X-Request-ID": "<b>"}).headers["x-request-id"]
+
+
+def test_it_listens_on_loopback_only(server):
+    assert "http://127.0.0.1:" in server.log.read_text()

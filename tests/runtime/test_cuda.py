@@ -1,0 +1,160 @@
+"""Where ONNX Runtime's real CUDA build places each node.
+
+This checks placement, not numbers: the CUDA libraries here are stubs that compute nothing.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from relatum.bundle.bundle import find_bundles
+from relatum.detector import GRAPH, exported_detector
+from relatum.settings import cache_folder
+from tests.helpers import ROOT, full_run_only, program
+
+pytestmark = full_run_only
+
+LIBRARIES = {
+    "libcudart.so.13": "cuda",
+    "libcublasLt.so.13": "cublasLt",
+    "libcublas.so.13": "cublas",
+    "libcuda.so.1": "cu",
+}
+MEMORY = """
+void *calloc(unsigned long, unsigned long); void *memcpy(void *, const void *, unsigned long);
+void *memset(void *, int, unsigned long);
+int cudaMalloc(void **p, unsigned long n) { *p = calloc(n + 1, 1); return 0; }
+int cudaMallocHost(void **p, unsigned long n) { return cudaMalloc(p, n); }
+int cudaHostAlloc(void **p, unsigned long n) { return cudaMalloc(p, n); }
+int cudaMemcpy(void *a, void *b, unsigned long n) { memcpy(a, b, n); return 0; }
+int cudaMemcpyAsync(void *a, void *b, unsigned long n) { return cudaMemcpy(a, b, n); }
+int cudaGetDeviceCount(int *n) { *n = 1; return 0; }
+int cudaGetDevice(int *n) { *n = 0; return 0; }
+int cudaGetDeviceProperties(void *p) { memset(p, 0, 900); return 0; }
+"""
+OPEN_GRAPHS = """
+import json, sys
+from pathlib import Path
+from relatum.bundle.bundle import open_bundle
+from relatum.bundle.hub import Hub
+from relatum.runtime.onnx import OnnxRuntime
+from relatum.settings import cache_folder
+
+runtime, refusals = OnnxRuntime("cuda"), {}
+for path, owner in json.load(sys.stdin):
+    weights = Hub(cache_folder()).weights(open_bundle(Path(owner[0])), owner[1]) if owner else None
+    try:
+        runtime.open(Path(path).read_bytes(), weights=weights)
+    except Exception as error:
+        refusals[path] = str(error)
+print(json.dumps(refusals))
+"""
+PASS_TENSORS_ON = """
+import json, numpy as np
+from relatum.bundle.bundle import SHIPPED, open_bundle
+from relatum.runtime.onnx import OnnxRuntime
+
+bundle, runtime = open_bundle(SHIPPED / "cat"), OnnxRuntime("cuda")
+upload, crop, join, take = (
+    bundle.session(f"backbone/{name}.onnx", runtime) for name in ("upload", "crop", "join", "take")
+)
+image = upload.keep(pixels=np.zeros((300, 400, 3), np.uint8))
+one = crop.keep(image=image, start=np.array([5, 9]), end=np.array([350, 90]))
+both = join.keep(a=one, b=one)
+(padded,) = take.run(batch=both, rows=np.arange(4) % 2)
+print(json.dumps([image.device_name(), both.device_name(), both.shape(), padded.shape]))
+"""
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("onnxruntime-gpu")
+    pins = (ROOT / "docker/requirements-cuda.txt").read_text().split()
+    pin = next(line for line in pins if line.startswith("onnxruntime-gpu"))
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder, pin],
+        check=True,
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def on_stubs(wheel, tmp_path_factory):
+    """Runs a script with the GPU wheel, over stub libraries."""
+    stubs, provider = (
+        tmp_path_factory.mktemp("stubs"),
+        next(wheel.rglob("libonnxruntime_providers_cuda.so")),
+    )
+    listing = subprocess.check_output(
+        [program("nm"), "-D", "--undefined-only", provider], text=True
+    )
+    sources = {library: MEMORY * (prefix == "cuda") for library, prefix in LIBRARIES.items()}
+    for symbol in (line.split()[-1].split("@")[0] for line in listing.splitlines()):
+        library = next(
+            (name for name, start in LIBRARIES.items() if symbol.lstrip("_").startswith(start)),
+            None,
+        )
+        if library and f" {symbol}(" not in MEMORY:
+            sources[library] += f"int {symbol}() {{ return 0; }}\n"
+    for library, source in (sources | {"libcurand.so.10": ""}).items():
+        linking = [f"-Wl,-soname,{library},--default-symver", "-o", stubs / library]
+        subprocess.run(
+            [program("gcc"), "-shared", "-fPIC", "-xc", "-", *linking],
+            input=source.encode(),
+            check=True,
+        )
+
+    def run_script(script, text=""):
+        env = os.environ | {"PYTHONPATH": str(wheel), "LD_LIBRARY_PATH": str(stubs)}
+        output = subprocess.check_output(
+            [sys.executable, "-c", script], input=text, env=env, text=True
+        )
+        return json.loads(output.splitlines()[-1])
+
+    return run_script
+
+
+@pytest.fixture
+def refusals(on_stubs):
+    """Opens graphs as the service does on CUDA, where a node that would fall back is an error."""
+    return lambda graphs: on_stubs(OPEN_GRAPHS, json.dumps(graphs, default=str))
+
+
+def test_every_node_of_every_gpu_graph_is_placed_on_cuda(refusals, camera_bundle):
+    graphs = {
+        bundle.path(name): (bundle.folder, name) if file.tensors else None
+        for bundle in find_bundles() + find_bundles([camera_bundle])
+        for name, file in bundle.manifest.files.items()
+        if name.endswith(".onnx") and not file.cpu_only
+    }
+    for name in ("trunk.fp16.onnx", "crop.onnx", "visual.onnx", "attributes.onnx", "pooling.onnx"):
+        assert any(path.name.endswith(name) for path in graphs)
+    others = [
+        exported_detector(cache_folder()) / GRAPH,
+        ROOT / "service/relatum/runtime/probe.onnx",
+    ]
+    assert refusals([*(graphs | dict.fromkeys(others)).items()]) == {}
+
+
+def test_the_check_would_notice_a_node_on_the_cpu(refusals, tmp_path):
+    from relatum_export.export.graphs import parse_graph
+
+    (path := tmp_path / "cpu.onnx").write_bytes(
+        parse_graph("g (float[2, 2] x) => (float y) { y = Det(x) }")
+    )
+    assert "fallback to CPU" in refusals([(path, None)])[str(path)]
+
+
+def test_tensors_stay_on_the_device_between_graphs(on_stubs):
+    assert on_stubs(PASS_TENSORS_ON) == ["cuda", "cuda", [2, 3, 224, 224], [4, 3, 224, 224]]
+
+
+def test_the_gpu_build_without_a_gpu_refuses_to_serve(wheel):
+    env = os.environ | {"PYTHONPATH": str(wheel), "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, "-m", "relatum", "serve", "--device", "cuda"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1
+    assert "CUDA is not usable" in done.stderr
