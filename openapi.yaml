@@ -566,8 +566,10 @@ components:
           title: Index
           type: integer
         label:
+          anyOf:
+          - type: string
+          - type: 'null'
           title: Label
-          type: string
         box:
           items:
             anyOf:
@@ -638,6 +640,12 @@ components:
           description: Backbone passes for one scene.
           exclusiveMinimum: 0
           title: Max Crops
+          type: integer
+        max_new_phrases:
+          default: 600
+          description: Labels and predicates in a request that a model has no stored vector for.
+          exclusiveMinimum: 0
+          title: Max New Phrases
           type: integer
         max_cameras:
           default: 1000
@@ -721,11 +729,14 @@ components:
       description: One labelled box.
       properties:
         label:
-          description: A name, such as `person`.
-          maxLength: 200
-          minLength: 1
+          anyOf:
+          - maxLength: 200
+            minLength: 1
+            type: string
+          - type: 'null'
+          default: null
+          description: A name, such as `person`. Only `cat-open` takes a box without one.
           title: Label
-          type: string
         box:
           description: Four numbers, read as `box_format` says.
           items:
@@ -751,7 +762,6 @@ components:
           description: Your own name for the object, echoed.
           title: Id
       required:
-      - label
       - box
       title: Object
       type: object
@@ -850,7 +860,7 @@ components:
           - type: string
           - type: 'null'
           default: null
-          description: '`cat`, or the first model served where there is no `cat`.'
+          description: 'The server''s default: `cat-open`, unless it was set otherwise.'
           title: Model
         top_k:
           default: 10
@@ -876,12 +886,14 @@ components:
         predicates:
           anyOf:
           - items:
+              maxLength: 200
               type: string
+            maxItems: 2000
             minItems: 1
             type: array
           - type: 'null'
           default: null
-          description: Choose among these only. Scores are not renormalised.
+          description: Choose among these; for `cat-open`, any phrases. Scores are not renormalised.
           title: Predicates
         specificity:
           default: 0.0
@@ -991,6 +1003,17 @@ components:
           description: The trained label that each label was read as; null where it is unknown.
           title: Labels
           type: object
+        predicates:
+          anyOf:
+          - additionalProperties:
+              anyOf:
+              - type: string
+              - type: 'null'
+            type: object
+          - type: 'null'
+          default: null
+          description: 'With `predicates`: the trained predicate that each one means, or null.'
+          title: Predicates
         triplets:
           description: Best first.
           items:
@@ -1091,8 +1114,10 @@ components:
           title: Index
           type: integer
         label:
+          anyOf:
+          - type: string
+          - type: 'null'
           title: Label
-          type: string
         box:
           items:
             anyOf:

@@ -91,7 +91,7 @@ def test_ranking_is_a_full_sort_for_any_scorer(seed, top_k, per_pair, min_score)
         rows = waiting[: rng.integers(1, 4)]
         return ranking.Scored(rows, table[rows])
 
-    question = Question(top_k, min_score, per_pair, [*"abc"], np.arange(3), np.zeros(3), False)
+    question = Question(top_k, min_score, per_pair, [*"abc"], np.arange(3))
     expected = sorted(
         (-row[column], subject, object_, column)
         for (subject, object_), row in zip(pairs, table, strict=True)

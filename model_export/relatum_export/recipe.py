@@ -141,6 +141,23 @@ class Visual(Schedule):
     backbone_learning_rate: float = Field(default=1e-4, gt=0)
 
 
+class AnyWords(Schedule):
+    """CAT on SigLIP, with labels and predicates as text. It takes the place of `[pairs]`."""
+
+    width: Positive = 256
+    members: Positive = 1
+    """Nets that are trained, and whose logits are averaged."""
+    dropout: Share = 0.3
+    epochs: Positive = 8
+    batch_size: Positive = 256
+    learning_rate: float = Field(default=2e-3, gt=0)
+    weight_decay: float = Field(default=0.1, ge=0)
+    least_examples: Positive = 20
+    """A phrase of a source that adds no predicates is trained by name from this many examples."""
+    common_words: bool = True
+    """Store vectors for everyday labels and verbs, beside those of the training data."""
+
+
 class AttributeSource(Section):
     name: str
     train: str
@@ -205,6 +222,7 @@ class Recipe(Section):
     pairs: Pairs = Pairs()
     related: Related = Related()
     visual: Visual | None = None
+    any_words: AnyWords | None = None
     attributes: Attributes | None = None
     memory: Memory | None = None
 

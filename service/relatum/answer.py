@@ -38,6 +38,7 @@ def build_response(
         image_size=list(scene.size),
         warnings=scene.warnings,
         labels=scene.read_as,
+        predicates=question.read_as,
         triplets=[
             Triplet(
                 subject=entity(item.subject),

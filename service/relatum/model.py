@@ -11,7 +11,7 @@ from relatum.contract.limits import Limits
 from relatum.encoders.image import FeatureMaps, ImageEncoder
 from relatum.encoders.shared import Encoders
 from relatum.errors import InvalidRequest
-from relatum.question import Question, read_question
+from relatum.question import Question, QuestionReader
 from relatum.ranking import Ranked, rank
 from relatum.scene.photo import Photo
 from relatum.scene.scene import Scene
@@ -24,6 +24,7 @@ class Model:
     ) -> None:
         self.manifest = manifest = bundle.manifest
         self.vocabulary = bundle.vocabulary()
+        self._questions = QuestionReader(manifest, self.vocabulary.any_words)
         self.scorer = open_scorer(bundle, encoders, limits)
         self.describer = Describer(bundle, encoders.runtime)
         self.refiner = Refiner(bundle, encoders.runtime, store)
@@ -44,7 +45,7 @@ class Model:
 
     def question(self, request: Request, photo: Photo | None) -> Question:
         """Read what is asked, and refuse before any work what this model cannot answer."""
-        name, question = repr(self.manifest.name), read_question(request, self.manifest)
+        name, question = repr(self.manifest.name), self._questions.read(request)
         if request.attention and not self.scorer.has_attention:
             message = f"The model {name} has no attention maps. Use 'cat' or 'cat-fast'."
             raise InvalidRequest("attention", message)

@@ -44,8 +44,10 @@ def test_confidences_multiply_the_score(http):
 def test_choosing_predicates_does_not_renormalise(http):
     every = scores(answer(http, SPATIAL | {"top_k": 2000, "predicates_per_pair": 84}))
     chosen = scores(answer(http, SPATIAL | {"predicates": ["Hold", "next_to"]}))
-    assert {predicate for _, predicate, _ in chosen} <= {"hold", "next to"}
-    assert chosen == pytest.approx({key: every[key] for key in chosen}, rel=1e-4)
+    assert {predicate for _, predicate, _ in chosen} <= {"Hold", "next_to"}
+    assert chosen == pytest.approx(
+        {key: every[key[0], key[1].lower().replace("_", " "), key[2]] for key in chosen}, rel=1e-4
+    )
 
 
 def test_named_pairs_are_vouched_for_and_count_once(http):
@@ -94,7 +96,7 @@ def test_attention_is_a_distribution_over_the_union(http, model):
         ({"objects": [{"lable": "cat", "box": [0, 0, 9, 9]}]}, "objects[0].lable", "'label'"),
         ({"model": "spacial"}, "model", "'spatial'"),
         ({"model": "cat"}, "image", "'spatial'"),
-        ({"predicates": ["on", "rides"]}, "predicates[1]", "'ride'"),
+        ({"predicates": ["on", "rdie"]}, "predicates[1]", "'ride'"),
         ({"predicates_per_pair": 500}, "predicates_per_pair", "84"),
         ({"pairs": [[1, 1]]}, "pairs[0]", "different"),
         ({"pairs": [[0, 10**30]]}, "pairs[0]", "4 objects"),

@@ -1,6 +1,6 @@
 """`openapi.yaml` is current, and the server keeps to it.
 
-To regenerate it and its example: `python -m tests.test_openapi`.
+To regenerate it and its example: `python -m tests.http.test_openapi`.
 """
 
 import json

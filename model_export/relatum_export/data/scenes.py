@@ -23,6 +23,7 @@ NO_LABELS = Vocabulary(trained=[None], rows={})
 
 
 class LabelledObject(Object):
+    label: str = Field(min_length=1, max_length=200)
     attributes: list[str] | None = None
     """None where nobody labelled this object's attributes."""
 

@@ -81,6 +81,8 @@ class Manifest(Part):
     name: str
     description: str = ""
     predicates: list[str] = []
+    more_predicates: list[str] = []
+    """Trained too, but scored only where a request names them."""
     rarity: list[float] = []
     """What a `specificity` of 1 adds to each predicate's logit."""
     link: Link = "sigmoid"
@@ -98,7 +100,7 @@ class Manifest(Part):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        if len(self.rarity) != len(self.predicates):
+        if len(self.rarity) != len(self.predicates + self.more_predicates):
             raise ValueError("predicates and rarity differ in length")
         if (self.attributes or self.memory) and BACKBONE not in self.encoders:
             raise ValueError("the model reads pixels and has no backbone")

@@ -13,4 +13,9 @@ class Limits(BaseModel):
     max_objects: int = Field(default=500, gt=0, description="Objects in a scene.")
     max_batch_items: int = Field(default=64, gt=0, description="Items in a batch call.")
     max_crops: int = Field(default=512, gt=0, description="Backbone passes for one scene.")
+    max_new_phrases: int = Field(
+        default=600,
+        gt=0,
+        description="Labels and predicates in a request that a model has no stored vector for.",
+    )
     max_cameras: int = Field(default=1000, gt=0, description="Cameras with a memory.")

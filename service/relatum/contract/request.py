@@ -9,13 +9,19 @@ from relatum.contract.fields import Box, Count, Fraction, Index, Input, Name, Si
 
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 Size = Annotated[list[Side], Field(min_length=2, max_length=2)]
+Phrase = Annotated[str, Field(max_length=200)]
 Pair = Annotated[list[Index], Field(min_length=2, max_length=2)]
 
 
 class Object(Input):
     """One labelled box."""
 
-    label: str = Field(min_length=1, max_length=200, description="A name, such as `person`.")
+    label: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=200,
+        description="A name, such as `person`. Only `cat-open` takes a box without one.",
+    )
     box: Box = Field(description="Four numbers, read as `box_format` says.")
     score: Fraction = Field(default=1.0, description="The detector's confidence.")
     id: Name | None = Field(default=None, description="Your own name for the object, echoed.")
@@ -37,16 +43,17 @@ class Request(Input):
         "The upright image's by default; required without `image`.",
     )
     model: str | None = Field(
-        default=None, description="`cat`, or the first model served where there is no `cat`."
+        default=None, description="The server's default: `cat-open`, unless it was set otherwise."
     )
     top_k: Count = Field(default=10, description="The most triplets to return.")
     min_score: Fraction = Field(default=0.0, description="Leave out triplets that score less.")
     predicates_per_pair: Count = Field(default=1, description="Up to the model's predicates.")
-    predicates: list[str] | None = Field(
+    predicates: list[Phrase] | None = Field(
         default=None,
         min_length=1,
+        max_length=2000,
         fail_fast=True,
-        description="Choose among these only. Scores are not renormalised.",
+        description="Choose among these; for `cat-open`, any phrases. Scores are not renormalised.",
     )
     specificity: Fraction = Field(
         default=0.0, description="Higher favours rare predicates (`ride`) over common ones (`on`)."

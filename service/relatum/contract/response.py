@@ -10,7 +10,7 @@ class Entity(BaseModel):
     """An object, with its label and box as the caller sent them."""
 
     index: int = Field(description="Its position in `objects`.")
-    label: str
+    label: str | None
     box: Box
     id: Name | None = None
 
@@ -57,6 +57,9 @@ class Response(BaseModel):
     warnings: list[Notice]
     labels: dict[str, str | None] = Field(
         description="The trained label that each label was read as; null where it is unknown."
+    )
+    predicates: dict[str, str | None] | None = omitted_when_unset(
+        "With `predicates`: the trained predicate that each one means, or null."
     )
     triplets: list[Triplet] = Field(description="Best first.")
     attributes: list[Attribute] | None = omitted_when_unset("With `attributes`; best first.")

@@ -89,7 +89,7 @@ class Submission:
             return " ".join(f"{value:.6f}" for value in xyxy.clip(0, 1))
 
         for score, subject, object_, name, predicate in self._relations(answer):
-            first, second = self._id(subject.label), self._id(name)
+            first, second = self._id(subject.label or ""), self._id(name)
             if first and second and (first, second, predicate) in self._valid:
                 yield f"{score:.6f} {first} {box(subject)} {second} {box(object_)} {predicate}"
 
@@ -99,6 +99,6 @@ class Submission:
     def _relations(self, response: Response) -> Iterator[tuple[float, Entity, Entity, str, str]]:
         for found in response.triplets:
             if predicate := _PREDICATES.get(found.predicate):
-                yield found.score, found.subject, found.object, found.object.label, predicate
+                yield found.score, found.subject, found.object, found.object.label or "", predicate
         for state in response.attributes or []:
             yield state.score, state.subject, state.subject, state.attribute, IS

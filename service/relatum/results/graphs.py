@@ -42,7 +42,7 @@ def write_dot(responses: Iterable[Response], file: TextIO) -> None:
         name = "scene" if response.id is None else str(response.id)
         print(f"digraph {_quoted(name)} {{\n  node [shape=box, style=rounded];", file=file)
         for node in graph["nodes"]:
-            label = ", ".join([node["label"], *node.get("attributes", ())])
+            label = ", ".join([node["label"] or "", *node.get("attributes", ())])
             print(f"  {node['id']} [label={_quoted(label)}];", file=file)
         for edge in graph["edges"]:
             label = f"{edge['predicate']} {edge['score']:.2f}"

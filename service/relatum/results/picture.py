@@ -106,9 +106,15 @@ class _Picture:
             x, y = rank // rows * width // columns, height + size // 2 + rank % rows * step
             for text, colour in (
                 (f"{rank + 1:02}", QUIET),
-                (_short(found.subject.label), self._colours[found.subject.index]),
+                (
+                    _short(found.subject.label or f"#{found.subject.index}"),
+                    self._colours[found.subject.index],
+                ),
                 (_short(found.predicate), PAPER),
-                (_short(found.object.label), self._colours[found.object.index]),
+                (
+                    _short(found.object.label or f"#{found.object.index}"),
+                    self._colours[found.object.index],
+                ),
                 (f"{found.score:.2f}", QUIET),
             ):
                 page.paste(colour, (x, y), mask := _lettering(text, size))
@@ -129,7 +135,7 @@ class _Picture:
         for item in self._response.attributes or []:
             attributes[item.subject.index].append(_short(item.attribute))
         return {
-            index: ", ".join([_short(entity.label), *attributes[index][:2]])
+            index: ", ".join([_short(entity.label or f"#{entity.index}"), *attributes[index][:2]])
             for index, entity in self._entities.items()
         }
 

@@ -69,7 +69,7 @@ def print_response(response: Response) -> None:
     """A table on standard output, and warnings on standard error."""
 
     def name(entity: Entity) -> Text:
-        return Text.assemble(printable(entity.label), (f" #{entity.index}", "dim"))
+        return Text.assemble(printable(entity.label or ""), (f" #{entity.index}", "dim"))
 
     table = Table("score", "subject", "predicate", "object", box=None, pad_edge=False)
     for found in response.triplets:

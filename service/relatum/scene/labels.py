@@ -35,7 +35,19 @@ class Vocabulary(BaseModel):
     rows: dict[str, int]
     """Every known name, tidy, and the row that it is read as."""
 
-    def row(self, name: str) -> int:
-        if name in self.rows:
-            return self.rows[name]
-        return next((self.rows[form] for form in spellings(name) if form in self.rows), GENERIC)
+    kinds: dict[str, int] = {}
+    """Names that a model of any words reads as themselves, and the row of their kind."""
+    any_words: bool = False
+    """Whether the model reads labels and predicates as text, so that none is unknown."""
+
+    def row(self, name: str | None) -> int:
+        return _find(name, self.rows) or _find(name, self.kinds)
+
+    def read_as(self, name: str) -> str | None:
+        return self.trained[_find(name, self.rows)]
+
+
+def _find(name: str | None, rows: dict[str, int]) -> int:
+    if name in rows:
+        return rows[name]
+    return next((rows[form] for form in spellings(name or "") if form in rows), GENERIC)

@@ -66,7 +66,7 @@ def read_boxes(request: Request, size: tuple[int, int]) -> tuple[Floats, Array, 
         Notice(
             code="empty_box",
             field=f"objects[{index}].box",
-            message=f"{quote(objects[index].label)} has no width or no height, and was left out.",
+            message=f"{_name(request, index)} has no width or no height, and was left out.",
         )
         for index in np.flatnonzero(~has_area)
     ]
@@ -81,5 +81,9 @@ def _look_like_fractions(sent: Floats, size: tuple[int, int]) -> bool:
 def _refuse(request: Request, wrong: Array, reason: str) -> None:
     if request.objects and wrong.any():
         index = int(wrong.argmax())
-        label = quote(request.objects[index].label)
-        raise InvalidRequest(f"objects[{index}].box", f"The box of {label} {reason}")
+        raise InvalidRequest(f"objects[{index}].box", f"{_name(request, index)} {reason}")
+
+
+def _name(request: Request, index: int | np.integer) -> str:
+    label = (request.objects or [])[index].label
+    return f"The box of {quote(label)}" if label else "The box"

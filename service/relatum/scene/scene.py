@@ -1,6 +1,7 @@
 """The scene: all that scoring needs to know about a request's photo and objects."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +26,8 @@ class Scene:
     """float32 `[n, 4]`, fractions of the frame."""
     ids: list[str | int | None]
     """The caller's own names for the objects."""
+    names: list[str | None]
+    """Their labels, as sent."""
     labels: Indices
     """`[n]`, rows of the label tables."""
     confidences: Floats
@@ -37,7 +40,18 @@ class Scene:
     def graph_inputs(self) -> dict[str, Array]:
         """What a bundle's graphs may take of a whole scene."""
         aspect = np.array([self.size[0] / self.size[1]], np.float32)
-        return {"xyxy": self.xyxy, "labels": self.labels, "aspect": aspect}
+        return {"xyxy": self.xyxy, "labels": self.labels, "aspect": aspect, "groups": self.groups}
+
+    @cached_property
+    def groups(self) -> Indices:
+        """`[n]`, equal for objects that read alike. Unknown names are alike only if the same."""
+        first: dict[object, int] = {}
+        keys = zip(self.labels.tolist(), self.names, strict=True)
+        found = [
+            first.setdefault(row or (tidy(name) if name else -1 - place), place)
+            for place, (row, name) in enumerate(keys)
+        ]
+        return np.array(found, np.int64)
 
 
 def read_scene(
@@ -57,33 +71,36 @@ def read_scene(
         indices=indices,
         xyxy=xyxy[indices],
         ids=[objects[index].id for index in indices],
+        names=[objects[index].label for index in indices],
         labels=np.array([rows[item.label] for item in objects], dtype=np.int64)[indices],
         confidences=np.array([item.score for item in objects])[indices],
         pairs=_read_pairs(request, indices),
-        read_as={label: vocabulary.trained[row] for label, row in rows.items()},
+        read_as={label: vocabulary.read_as(label) for label in rows if label is not None},
         warnings=frame_warnings + box_warnings + label_warnings,
     )
 
 
-def _read_labels(request: Request, vocabulary: Vocabulary) -> tuple[dict[str, int], list[Notice]]:
-    rows: dict[str, int] = {}
+def _read_labels(
+    request: Request, vocabulary: Vocabulary
+) -> tuple[dict[str | None, int], list[Notice]]:
+    rows: dict[str | None, int] = {}
     notices = []
     for index, item in enumerate(request.objects or []):
-        if item.label in rows:
+        label, field = item.label, f"objects[{index}].label"
+        if label in rows:
             continue
-        rows[item.label] = vocabulary.row(item.label)
-        if rows[item.label] == GENERIC:
-            notices.append(_unknown(item.label, f"objects[{index}].label"))
+        rows[label] = vocabulary.row(label)
+        if rows[label] != GENERIC:
+            continue
+        if label is None and not vocabulary.any_words:
+            raise InvalidRequest(field, "Send a label. Only 'cat-open' takes a box without one.")
+        if label and not tidy(label).replace(".", "").strip("0123456789"):
+            message = f"{quote(label)} is not a name. Send the class name, such as 'person'."
+            raise InvalidRequest(field, message)
+        if label and not vocabulary.any_words:
+            message = f"The model doesn't know {quote(label)}, and read it as a generic object."
+            notices.append(Notice(code="unknown_label", field=field, message=message))
     return rows, notices
-
-
-def _unknown(label: str, field: str) -> Notice:
-    if not tidy(label).replace(".", "").strip("0123456789"):
-        raise InvalidRequest(
-            field, f"{quote(label)} is not a name. Send the class name, such as 'person'."
-        )
-    message = f"The model doesn't know {quote(label)}, and read it as a generic object."
-    return Notice(code="unknown_label", field=field, message=message)
 
 
 def _read_pairs(request: Request, indices: Indices) -> Indices | None:

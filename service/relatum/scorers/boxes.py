@@ -52,7 +52,7 @@ class Scorer:
     needs_image = has_attention = False
 
     def __init__(self, bundle: Bundle, encoders: Encoders, limits: Limits) -> None:
-        self._manifest = bundle.manifest
+        self._manifest, self._rarity = bundle.manifest, np.array(bundle.manifest.rarity)
         self._pairs = bundle.session(PAIRS, encoders.runtime)
         self._predicates = bundle.session(PREDICATES, encoders.runtime)
 
@@ -104,7 +104,7 @@ class Scorer:
             object=scene.labels[object_],
         )
         link = sigmoid if self._manifest.link == "sigmoid" else softmax
-        chances = link(logits + change + question.offsets)
+        chances = link(logits + change + question.specificity * self._rarity)
         if log_odds is not None:
             chances = chances / (chances + (1 - chances) * np.exp(-log_odds))
         scores = np.where(logits > IMPOSSIBLE / 2, weighed.weights[rows, None] * chances, RULED_OUT)

@@ -1,0 +1,53 @@
+"""Reads a predicate however it is inflected: `holding`, `holds` and `held` are all `hold`."""
+
+from functools import lru_cache
+
+from relatum.scene.labels import tidy
+
+_AUXILIARIES = {"am", "is", "are", "was", "were", "be", "being"}
+_ARTICLES = {"a", "an", "the"}
+_PLACES = {"back", "close", "down", "front", "left", "like", "near", "next", "off", "out", "over"}
+_PLACES |= {"parallel", "part", "right", "round", "side", "top", "up"}
+"""A dictionary has these as verbs too, but a predicate that starts with one is about place."""
+_SAME = {"look at": "look", "talk on": "talk", "lay on": "lie on", "ride on": "ride"}
+
+
+@lru_cache(maxsize=8192)
+def parse_predicate(phrase: str) -> tuple[str, str | None]:
+    """The phrase's plain form, and the form that fits `a person ... something`, if it has a verb.
+
+    `Is sitting on the` gives `sit on` and `sitting on`; `next to` gives `next to` and None.
+    """
+    from lemminflect import getAllLemmas, getInflection  # Its tables take a while to load.
+
+    words = tidy(phrase).split() or [""]
+    first, *rest = words[1:] if words[0] in _AUXILIARIES and words[1:] else words
+    rest = [word for word in rest if word not in _ARTICLES]
+    is_place = first in _PLACES and (first != "close" or rest)
+    lemmas = () if is_place else getAllLemmas(first, "VERB").get("VERB", ())
+    if not lemmas:
+        plain = " ".join([first, *rest])
+        return plain, plain if first.endswith("ing") else None
+    lemma = first if first in lemmas else lemmas[0]
+    if first != lemma and not first.endswith(("s", "ing")) and rest[-1:] == ["by"]:
+        return " ".join([first, *rest]), None  # `held by` is not `hold by`.
+    plain = " ".join([lemma, *rest])
+    return _SAME.get(plain, plain), " ".join([getInflection(lemma, "VBG")[0], *rest])
+
+
+class PredicateIndex:
+    """Finds phrases among a model's predicates."""
+
+    def __init__(self, predicates: list[str]) -> None:
+        self._predicates = predicates
+        self._exact = {tidy(name): column for column, name in enumerate(predicates)}
+        self._plain: dict[str, int] = {}
+
+    def column(self, phrase: str) -> int:
+        """The place of the predicate that the phrase means, or -1."""
+        if (column := self._exact.get(tidy(phrase))) is not None:
+            return column
+        if not self._plain:
+            numbered = reversed(list(enumerate(self._predicates)))
+            self._plain = {parse_predicate(name)[0]: column for column, name in numbered}
+        return self._plain.get(parse_predicate(phrase)[0], -1)
