@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from relatum.bundle.manifest import Link
 from relatum.contract import parse
 from relatum.errors import FileError, InvalidRequest, suggest
-from relatum.formats.text import open_text
+from relatum.files.text import open_text
 from relatum.scorers.crops import Window
 
 SHIPPED = Path(__file__).parent / "recipes"

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from relatum.bundle.bundle import SHIPPED, open_bundle
-from relatum.formats.sources import scene_of
+from relatum.files.sources import scene_of
 from relatum.runtime.onnx import open_runtime
 from relatum_export import steps
 from relatum_export.data.cameras import read_shots

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from relatum.errors import FileError
-from relatum.formats.sources import scene_of, scenes_of
+from relatum.files.sources import scene_of, scenes_of
 from tests.helpers import OBJECTS, PHOTO, SPATIAL, answer, read_lines, run, scores
 
 NAMES = [item["label"] for item in OBJECTS]

@@ -13,9 +13,9 @@ import pytest
 from PIL import Image
 
 from relatum.example import EXAMPLE_PHOTO
-from relatum.results.picture import COLOURS
-from relatum.results.placement import Placer, caption_spots, curve
-from relatum.results.png import encode_png
+from relatum.render.picture import COLOURS
+from relatum.render.placement import Placer, caption_spots, curve
+from relatum.render.png import encode_png
 from relatum.scene.boxes import iou
 from tests.helpers import (
     OBJECTS,

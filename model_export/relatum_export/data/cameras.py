@@ -11,7 +11,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator
 from relatum.arrays import Floats
 from relatum.contract import parse
 from relatum.errors import FileError, InvalidRequest
-from relatum.formats.text import read_json
+from relatum.files.text import read_json
 from relatum.scene.boxes import to_xyxy
 from relatum.scene.labels import tidy
 from relatum_export.data.scenes import report

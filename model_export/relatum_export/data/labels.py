@@ -8,7 +8,7 @@ import numpy as np
 
 from relatum.arrays import Floats
 from relatum.errors import FileError
-from relatum.formats.text import numbered_lines
+from relatum.files.text import numbered_lines
 from relatum.scene.labels import Vocabulary, spellings, tidy
 from relatum_export.data.vectors import label_vectors
 from relatum_export.recipe import Labels

@@ -4,8 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from relatum.errors import FileError
-from relatum.formats.open_images import IS, one_file, read_class_names, read_valid_triplets
-from relatum.formats.text import csv_rows
+from relatum.files.open_images import IS, one_file, read_class_names, read_valid_triplets
+from relatum.files.text import csv_rows
 from relatum_export.data.scenes import LabelledScene, SceneBuilder, Split, report
 
 FRAME = [1000, 1000]

@@ -13,7 +13,7 @@ from relatum.contract.fields import Index, Input, Name
 from relatum.contract.limits import Limits
 from relatum.contract.request import Size
 from relatum.errors import FileError, InvalidRequest
-from relatum.formats.text import numbered_lines
+from relatum.files.text import numbered_lines
 from relatum.scene.labels import Vocabulary, tidy
 from relatum.scene.photo import Photo
 from relatum.scene.scene import Scene, read_scene

@@ -6,7 +6,7 @@ from typing import Any
 from PIL import Image
 
 from relatum.errors import FileError
-from relatum.formats.text import read_json
+from relatum.files.text import read_json
 from relatum_export.data.scenes import LabelledScene, SceneBuilder, Split
 
 

@@ -60,13 +60,13 @@ def batch(
     options: requests.OptionsOption = None,
 ) -> None:
     """Send many scenes to a server. The exit status is 1 if any failed."""
-    from relatum.batch.kaggle import write_submission
-    from relatum.batch.run import answers_in, run_batch
     from relatum.client import ApiError, Client, Unreachable
     from relatum.contract import parse_request
-    from relatum.formats.open_images import Submission
-    from relatum.formats.sources import scenes_of
-    from relatum.results.files import WRITERS, ending_of, write_results
+    from relatum.files.kaggle import write_submission
+    from relatum.files.open_images import Submission
+    from relatum.files.results import WRITERS, ending_of, write_results
+    from relatum.files.run import answers_in, run_batch
+    from relatum.files.sources import scenes_of
 
     given = requests.fields(options, model, top_k, min_score, specificity, attributes, attention)
     parse_request(given)

@@ -45,11 +45,11 @@ def predict(
     from relatum.budget import Budget
     from relatum.bundle.bundle import find_bundles
     from relatum.contract import parse_request
-    from relatum.formats.sources import scene_of
+    from relatum.files.results import WRITERS, ending_of, write_results
+    from relatum.files.sources import scene_of
+    from relatum.files.tables import print_response
     from relatum.predictor import Predictor, default_model
-    from relatum.results.files import WRITERS, ending_of, write_results
-    from relatum.results.picture import render_png
-    from relatum.results.tables import print_response
+    from relatum.render.picture import render_png
     from relatum.scene.photo import read_photo
     from relatum.storage import replacing
 

@@ -11,7 +11,7 @@ from relatum.contract import Request, Response
 from relatum.contract.camera import CameraSummary
 from relatum.contract.problem import BatchResponse, Catalogue, Problem
 from relatum.example import EXAMPLE_REQUEST, EXAMPLE_RESPONSE
-from relatum.formats.text import read_json
+from relatum.files.text import read_json
 from relatum.http.problems import MEDIA_TYPE
 
 Json = dict[str, Any]

@@ -14,7 +14,7 @@ from relatum.http.bodies import Body, BodyReader
 from relatum.http.lanes import Lane
 from relatum.http.problems import problem_of
 from relatum.predictor import Predictor
-from relatum.results.picture import render_png
+from relatum.render.picture import render_png
 from relatum.scene.photo import read_photo
 
 PHOTO_THREADS = {"cpu": 8, "cuda": 32}

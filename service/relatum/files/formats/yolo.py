@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from relatum.errors import FileError
-from relatum.formats.classes import Classes, read_classes
-from relatum.formats.text import numbered_lines
+from relatum.files.classes import Classes, read_classes
+from relatum.files.text import numbered_lines
 
 NAME_FILES = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
 

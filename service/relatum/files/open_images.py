@@ -9,8 +9,8 @@ import numpy as np
 
 from relatum.contract import Entity, Response
 from relatum.errors import FileError, quote
-from relatum.formats.scenes import SceneEntry
-from relatum.formats.text import csv_rows, open_text
+from relatum.files.scenes import SceneEntry
+from relatum.files.text import csv_rows, open_text
 from relatum.scene.boxes import to_xyxy
 from relatum.scene.labels import spellings, tidy
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from relatum.errors import FileError
-from relatum.formats.coco import CocoFile, is_coco
-from relatum.formats.scenes import SceneEntry, files_in, photos_in, scene_entry, scene_lines
-from relatum.formats.text import read_json
-from relatum.formats.voc import read_voc
-from relatum.formats.yolo import NAME_FILES, find_classes, read_yolo
+from relatum.files.formats.coco import CocoFile, is_coco
+from relatum.files.formats.voc import read_voc
+from relatum.files.formats.yolo import NAME_FILES, find_classes, read_yolo
+from relatum.files.scenes import SceneEntry, files_in, photos_in, scene_entry, scene_lines
+from relatum.files.text import read_json
 
 _NOT_LABELS = {*NAME_FILES, "readme.txt", "license.txt", "train.txt", "val.txt", "test.txt"}
 

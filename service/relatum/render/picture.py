@@ -11,8 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 from relatum.arrays import Floats
 from relatum.budget import Budget
 from relatum.contract import Attention, Entity, Request, Response
-from relatum.results.placement import Placer, arrowhead, caption_spots, curve, label_spots
-from relatum.results.png import encode_png
+from relatum.render.placement import Placer, arrowhead, caption_spots, curve, label_spots
+from relatum.render.png import encode_png
 from relatum.scene.boxes import to_xyxy, whole_pixels
 from relatum.scene.photo import Photo
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from relatum.errors import FileError
-from relatum.formats.text import numbered_lines
+from relatum.files.text import numbered_lines
 
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".png", ".webp", ".avif", ".heic", ".heif", ".bmp", ".tif", ".tiff", ".gif"}

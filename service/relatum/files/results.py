@@ -7,8 +7,8 @@ from typing import TextIO
 
 from relatum.contract import Response
 from relatum.errors import FileError
-from relatum.results.graphs import node_link, write_dot
-from relatum.results.tables import write_csv
+from relatum.files.graphs import node_link, write_dot
+from relatum.files.tables import write_csv
 from relatum.storage import replacing
 
 Writer = Callable[[Iterable[Response], TextIO], None]

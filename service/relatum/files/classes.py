@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from relatum.errors import FileError
-from relatum.formats.text import open_text, read_json
+from relatum.files.text import open_text, read_json
 
 Classes = dict[str, str]
 """Names by class number, as text."""

@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 from relatum.contract import Response
-from relatum.formats.open_images import SUBMISSION_HEADER, Submission
-from relatum.formats.scenes import SceneEntry
+from relatum.files.open_images import SUBMISSION_HEADER, Submission
+from relatum.files.scenes import SceneEntry
 from relatum.storage import replacing
 
 

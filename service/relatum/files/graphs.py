@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, TextIO
 
 from relatum.contract import Response
-from relatum.results.tables import printable
+from relatum.files.tables import printable
 
 
 def node_link(response: Response) -> dict[str, Any]:

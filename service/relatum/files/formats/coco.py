@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict
 
 from relatum.contract import parse
 from relatum.errors import FileError, InvalidRequest
-from relatum.formats.classes import Classes, read_classes
-from relatum.formats.scenes import SceneEntry, located, photos_in
-from relatum.formats.text import read_json
+from relatum.files.classes import Classes, read_classes
+from relatum.files.scenes import SceneEntry, located, photos_in
+from relatum.files.text import read_json
 
 
 class _Image(BaseModel):

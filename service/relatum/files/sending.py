@@ -8,7 +8,7 @@ from relatum.client.replies import is_passing
 from relatum.contract import Response
 from relatum.contract.problem import Failure, Problem, id_of
 from relatum.errors import FileError
-from relatum.formats.scenes import SceneEntry
+from relatum.files.scenes import SceneEntry
 
 Outcome = Response | Failure
 MOST_IN_A_CALL = 16

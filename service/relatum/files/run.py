@@ -12,15 +12,15 @@ from pydantic import TypeAdapter, ValidationError
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from relatum.batch.ledger import open_ledger
-from relatum.batch.sending import Outcome, calls_of, send
 from relatum.client import Client
 from relatum.contract import Response
 from relatum.contract.problem import Catalogue, Failure
 from relatum.errors import FileError
-from relatum.formats.scenes import SceneEntry
-from relatum.formats.text import numbered_lines
-from relatum.results.tables import printable
+from relatum.files.ledger import open_ledger
+from relatum.files.scenes import SceneEntry
+from relatum.files.sending import Outcome, calls_of, send
+from relatum.files.tables import printable
+from relatum.files.text import numbered_lines
 from relatum.storage import digest
 
 FAILURES_SHOWN = 5

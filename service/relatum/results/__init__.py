@@ -1,1 +1,0 @@
-"""A response as a picture, a table or a graph."""
