@@ -3,10 +3,13 @@
 import logging
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 import onnx
 import torch
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
 from torch import Tensor, nn
 
 from relatum.arrays import Array
@@ -99,3 +102,11 @@ def parse_graph(text: str, **constants: Array) -> bytes:
     )
     onnx.checker.check_model(model)
     return bytes(model.SerializeToString())
+
+
+def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The same graph in half precision. Its inputs and outputs stay float32, and are cast."""
+    converted = OnnxModel(convert_float_to_float16(model, keep_io_types=True))
+    converted.topological_sort()
+    del converted.model.graph.value_info[:]
+    return cast(onnx.ModelProto, converted.model)
