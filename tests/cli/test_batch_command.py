@@ -123,13 +123,15 @@ def test_killing_the_client_loses_nothing(folder, server):
 
 def test_killing_the_server_loses_nothing(folder):
     photo_scenes(folder, 30)
-    with serving(port=(port := free_port())) as server:
+    with serving("--only", "cat-fast", port=(port := free_port())) as server:
         command = [*RELATUM, *batch(folder, server.url), "--retries", "1"]
         client = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         wait_for(lambda: has_results(folder))
         server.process.kill()
         assert "again to resume" in client.communicate()[1]
         assert client.returncode == 1
-    with serving("--max-queue", 2, port=port) as server:  # Its refusals are retried.
+    with serving(
+        "--only", "cat-fast", "--max-queue", 2, port=port
+    ) as server:  # Its refusals are retried.
         run(*batch(folder, server.url), "--concurrency", 3)
     assert answered(folder) == list(range(1, 31))

@@ -94,7 +94,7 @@ def test_passing_failures_are_retried_and_others_are_not(http):
         Client(f"127.0.0.1:{flaky.server_port}") as client,
     ):
         threading.Thread(target=flaky.serve_forever, daemon=True).start()
-        assert client.models().default == "cat"
+        assert client.models().default == http.get("/v1/models").json()["default"]
         with pytest.raises(ApiError):
             client.models()
         flaky.shutdown()

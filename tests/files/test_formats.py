@@ -5,7 +5,8 @@ import json
 import pytest
 
 from relatum.errors import FileError
-from relatum.files.sources import scene_of, scenes_of
+from relatum.files.hints import Hints
+from relatum.files.sources import scene_of
 from tests.helpers import OBJECTS, PHOTO, SPATIAL, answer, read_lines, run, scores
 
 NAMES = [item["label"] for item in OBJECTS]
@@ -66,7 +67,7 @@ def folder(tmp_path, request):
     ],
 )
 def test_one_photos_file(folder, http, objects, names):
-    scene = scene_of(folder / "000042.jpg", folder / objects, names and folder / names)
+    scene = scene_of(folder / "000042.jpg", folder / objects, Hints(names=names and folder / names))
     response = answer(http, scene.fields | {"model": "spatial"}, PHOTO)
     assert scores(response) == pytest.approx(scores(answer(http, SPATIAL)))
 
@@ -117,17 +118,8 @@ def test_predict_prints_a_table_or_the_routes_answer(folder, http):
     [
         ("yolo/a.txt", "0 .5 .5 .2 .2\n9 .5 .5 .2 .2", "line 2: class 9"),
         ("yolo/a.txt", "0 100 100 20 20", "not pixels"),
-        ("yolo/a.txt", "0 .1 .1 .2 .1 .2 .2", "Polygons"),
-        ("yolo/a.txt", "0 .5 .5 .2 .2 17", "confidence"),
-        ("a.xml", "<annotation><object>", "not Pascal VOC"),
-        ("a.xml", "<annotation><object><name>a</name></object></annotation>", "no bndbox/xmin"),
         ("a.json", '{"objects": [\n{,', "line 2"),
         ("a.json", json.dumps(RESULTS), "--names"),
-        (
-            "a.json",
-            json.dumps(COCO | {"annotations": [{"image_id": 42, "category_id": 1}]}),
-            "bbox",
-        ),
     ],
 )
 def test_a_bad_file_is_reported_with_its_cause(folder, name, text, cause):
@@ -140,10 +132,3 @@ def test_utf16_is_named_as_the_cause(folder):
     (folder / "list.json").write_text(FILES["list.json"], encoding="utf-16")
     with pytest.raises(FileError, match="UTF-8"):
         scene_of(None, folder / "list.json", None)
-
-
-def test_labels_without_a_photo_are_reported_and_a_photo_without_labels_is_empty(folder):
-    (folder / "000042.jpg").rename(folder / "other.jpg")
-    empty, orphan = scenes_of(folder / "yolo", folder, None)
-    assert (empty.id, empty.fields) == ("other.jpg", {"objects": []})
-    assert "no photo" in orphan.fault

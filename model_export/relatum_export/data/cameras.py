@@ -1,6 +1,6 @@
 """Reads COCO Camera Traps files: photos from fixed cameras, each with a place and a time."""
 
-from collections import defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,6 +11,8 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator
 from relatum.arrays import Floats
 from relatum.contract import parse
 from relatum.errors import FileError, InvalidRequest
+from relatum.files.hints import Hints
+from relatum.files.sources import open_data_set
 from relatum.files.text import read_json
 from relatum.scene.boxes import to_xyxy
 from relatum.scene.labels import tidy
@@ -41,10 +43,7 @@ class _Entry(BaseModel):
 
 class _Image(_Entry):
     id: str
-    file_name: str
     location: str
-    width: int | None = None
-    height: int | None = None
     seq_id: str = ""
     frame_num: int | None = None
     taken: datetime | None = Field(None, validation_alias=AliasChoices("datetime", "date_captured"))
@@ -59,7 +58,6 @@ class _Image(_Entry):
 class _Annotation(_Entry):
     image_id: str
     category_id: str
-    bbox: tuple[float, float, float, float] | None = None
 
 
 class _Category(_Entry):
@@ -79,27 +77,36 @@ def read_shots(path: Path, seconds_per_frame: float) -> list[Shot]:
         file = parse(_File, read_json(path))
     except InvalidRequest as error:
         raise FileError(f"{path}: {error}") from None
-    names = {category.id: tidy(category.name) for category in file.categories}
-    report([f"{path}: {fault}" for fault in _faults(file, names)])
-    found = defaultdict(list)
-    for annotation in file.annotations:
-        if names[annotation.category_id] != EMPTY:
-            found[annotation.image_id].append(annotation)
+    with open_data_set(path, Hints(format="coco")) as data:
+        scenes = {str(scene.id): scene for scene in data.scenes()}
+    report(
+        [f"{path.parent / scene.where}: {scene.fault}." for scene in scenes.values() if scene.fault]
+        + [
+            f"{path}: images[{number}] has neither datetime, date_captured nor frame_num."
+            for number, image in enumerate(file.images)
+            if image.taken is None and image.frame_num is None
+        ]
+    )
+    empty = {category.id for category in file.categories if tidy(category.name) == EMPTY}
+    seen = Counter(item.image_id for item in file.annotations if item.category_id not in empty)
     sequences = {name: day for day, name in enumerate(dict.fromkeys(i.seq_id for i in file.images))}
     shots = []
     for image in file.images:
-        boxed = [annotation for annotation in found[image.id] if annotation.bbox]
+        scene = scenes[image.id]
+        assert scene.photo is not None
+        boxed = [item for item in scene.fields["objects"] if tidy(item["label"]) != EMPTY]
+        size = scene.fields.get("image_size")
         # Photos of one burst often share a time, so the frame number still orders them.
         offset = (image.frame_num or 0) * (1e-3 if image.taken else seconds_per_frame)
         shots.append(
             Shot(
                 camera=image.location,
                 time=_start(image, sequences[image.seq_id]) + offset,
-                path=path.parent / image.file_name.replace("\\", "/"),
-                size=(image.width, image.height) if image.width and image.height else None,
-                xyxy=to_xyxy(np.array([item.bbox for item in boxed]).reshape(-1, 4), "xywh"),
-                labels=[names[item.category_id] for item in boxed],
-                complete=len(boxed) == len(found[image.id]),
+                path=scene.photo,
+                size=size and tuple(size),
+                xyxy=to_xyxy(np.array([item["box"] for item in boxed]).reshape(-1, 4), "xywh"),
+                labels=[tidy(item["label"]) for item in boxed],
+                complete=len(boxed) == seen[image.id],
             )
         )
     return sorted(shots, key=lambda shot: (shot.camera, shot.time))
@@ -110,20 +117,3 @@ def _start(image: _Image, sequence: int) -> float:
     if image.taken is None:
         return sequence * 86_400.0
     return image.taken.replace(tzinfo=image.taken.tzinfo or UTC).timestamp()
-
-
-def _faults(file: _File, names: dict[str, str]) -> list[str]:
-    ids = {image.id for image in file.images}
-    faults = [
-        f"images[{number}] has neither datetime, date_captured nor frame_num."
-        for number, image in enumerate(file.images)
-        if image.taken is None and image.frame_num is None
-    ]
-    for number, annotation in enumerate(file.annotations):
-        if annotation.image_id not in ids:
-            faults.append(f"annotations[{number}]: no image has the id {annotation.image_id}.")
-        if annotation.category_id not in names:
-            faults.append(
-                f"annotations[{number}]: no category has the id {annotation.category_id}."
-            )
-    return faults

@@ -13,7 +13,9 @@ from relatum.contract.fields import Index, Input, Name
 from relatum.contract.limits import Limits
 from relatum.contract.request import Size
 from relatum.errors import FileError, InvalidRequest
-from relatum.files.text import numbered_lines
+from relatum.files.hints import Hints
+from relatum.files.scenes import SceneEntry
+from relatum.files.sources import open_data_set
 from relatum.scene.labels import Vocabulary, tidy
 from relatum.scene.photo import Photo
 from relatum.scene.scene import Scene, read_scene
@@ -81,14 +83,14 @@ class Split:
 
 
 def read_scenes(path: Path) -> list[LabelledScene]:
-    """Read scene JSON Lines, reporting every bad line at once."""
-    scenes: list[LabelledScene] = []
-    faults = []
-    for number, line in numbered_lines(path):
-        try:
-            scenes.append(_checked(parse(LabelledScene, line), path.parent, len(scenes) + 1))
-        except InvalidRequest as error:
-            faults.append(f"{path}, line {number}: {error}")
+    """Read a file of scenes, reporting every bad one at once."""
+    scenes, faults = [], []
+    with open_data_set(path, Hints()) as data:
+        for entry in data.scenes():
+            try:
+                scenes.append(_checked(entry))
+            except InvalidRequest as error:
+                faults.append(f"{path.parent / entry.where}: {error}")
     report(faults)
     if not scenes:
         raise FileError(f"{path} holds no scenes.")
@@ -102,11 +104,11 @@ def report(faults: list[str]) -> None:
         raise FileError("\n".join(faults[:MOST_FAULTS_SHOWN] + more))
 
 
-def _checked(labelled: LabelledScene, folder: Path, number: int) -> LabelledScene:
-    if labelled.id is None:
-        labelled.id = number
-    if labelled.image_path:
-        labelled.image_path = str(folder / labelled.image_path)
+def _checked(entry: SceneEntry) -> LabelledScene:
+    if entry.fault:
+        raise InvalidRequest("body", f"{entry.fault}.")
+    own = {"id": entry.id, "image_path": entry.photo and str(entry.photo)}
+    labelled = parse(LabelledScene, entry.fields | own)
     try:
         scene = labelled.scene(with_photo=True)
     except OSError as error:

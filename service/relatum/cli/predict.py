@@ -1,13 +1,15 @@
 """`relatum predict`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from relatum.cli import requests
 from relatum.cli.common import with_settings
 from relatum.errors import FileError
+from relatum.files.hints import Hints
 from relatum.settings import Settings
 
 
@@ -22,10 +24,14 @@ def predict(
         Option(
             exists=True,
             dir_okay=False,
-            help="A request or a list of objects in JSON; COCO; YOLO; VOC.",
+            help="A request or a list of objects in JSON, or labels that `batch` reads.",
         ),
     ] = None,
     names: requests.NamesOption = None,
+    class_ids: requests.ClassIdsOption = None,
+    columns: requests.ColumnsOption = None,
+    box_frame: requests.BoxFrameOption = None,
+    dry_run: requests.DryRunOption = False,
     out: Annotated[
         list[Path] | None,
         Option(help="Also write a .png, .json, .csv, .dot or .graph.json. Repeatable."),
@@ -46,24 +52,31 @@ def predict(
     from relatum.bundle.bundle import find_bundles
     from relatum.contract import parse_request
     from relatum.files.results import WRITERS, ending_of, write_results
-    from relatum.files.sources import scene_of
-    from relatum.files.tables import print_response
+    from relatum.files.sources import one_photo
+    from relatum.files.survey import survey
+    from relatum.files.tables import print_response, show
+    from relatum.files.text import rewriting
+    from relatum.files.upright import made_upright
     from relatum.predictor import Predictor, default_model
     from relatum.render.picture import render_png
     from relatum.scene.photo import read_photo
-    from relatum.storage import replacing
 
     if photo is None and objects is None:
         raise FileError("Name a photo, as in: relatum predict photo.jpg --objects boxes.json")
-    scene = scene_of(photo, objects, names)
-    if scene.fault:
-        raise FileError(f"{scene.where}: {scene.fault}.")
+    data = one_photo(photo, objects, Hints(names=names, class_ids=class_ids, columns=columns))
+    if dry_run:
+        show(survey(data).text)
+        raise Exit
+    (scene,) = data.scenes()
+    image = scene.photo.read_bytes() if scene.photo else None
+    if not data.is_requests:
+        print(survey(data).text, file=sys.stderr)
+        scene = (made_upright(scene, image, box_frame) if image else scene).checked()
     for path in out or []:
         ending_of(path, [".png", *WRITERS])
-        requests.keep_apart(path, scene.photo, objects, names)
+        requests.keep_apart(path, scene.photo, objects, *data.reading.used)
     given = requests.fields(options, model, top_k, min_score, specificity, attributes, attention)
     request = parse_request({"id": scene.id} | scene.fields | given)
-    image = scene.photo.read_bytes() if scene.photo else None
 
     served = [bundle.manifest.name for bundle in find_bundles(settings.models, settings.only)]
     wanted = request.model or default_model(served, settings.default_model)
@@ -76,14 +89,15 @@ def predict(
         Predictor(settings.model_copy(update=needed)) as predictor,
         predictor.answering(request, image) as response,
     ):
+        response.warnings += scene.warnings
         for path in out or []:
             if path.suffix.lower() == ".png":
                 picture = read_photo(request, image, settings.max_pixels)
-                with replacing(path) as scratch:
-                    scratch.write_bytes(render_png(picture, request, response, Budget()))
+                with rewriting(path) as file:
+                    file.buffer.write(render_png(picture, request, response, Budget()))
             else:
                 write_results([response], path)
     if as_json:
-        print(response.model_dump_json())
+        sys.stdout.buffer.write(f"{response.model_dump_json()}\n".encode())  # JSON is UTF-8.
     else:
         print_response(response)

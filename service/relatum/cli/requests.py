@@ -7,13 +7,18 @@ from typing import Annotated, Any
 from typer import BadParameter, Option
 
 from relatum.errors import FileError
+from relatum.files.hints import BoxFrame, ClassIds, Columns, FormatName
 
 
 def _field(*names: str, summary: str) -> Any:
     return Option(*names, help=summary, rich_help_panel="Request")
 
 
-ModelOption = Annotated[str | None, _field(summary="`cat`, `cat-fast`, `spatial`, or your own.")]
+def _hint(*names: str, summary: str, **checks: Any) -> Any:
+    return Option(*names, help=summary, rich_help_panel="Reading labels", **checks)
+
+
+ModelOption = Annotated[str | None, _field(summary="A shipped model's name, or your own.")]
 TopKOption = Annotated[int | None, _field(summary="The most triplets to give; 10 by default.")]
 MinScoreOption = Annotated[float | None, _field(summary="Leave out triplets that score less.")]
 SpecificityOption = Annotated[float | None, _field(summary="From 0 to 1; favours rare predicates.")]
@@ -22,10 +27,24 @@ AttributesOption = Annotated[
 ]
 AttentionOption = Annotated[bool, _field("--attention", summary="Show where the model looked.")]
 OptionsOption = Annotated[str | None, _field(summary="Any other fields, as a JSON object.")]
+
 NamesOption = Annotated[
     Path | None,
-    Option(exists=True, dir_okay=False, help="Class names, for YOLO labels or COCO results."),
+    _hint(summary="Class names, for labels that hold only numbers.", exists=True, dir_okay=False),
 ]
+FormatOption = Annotated[
+    FormatName | None,
+    _hint("--format", summary="Read only this format. `photos` reads no labels at all."),
+]
+ClassIdsOption = Annotated[
+    ClassIds | None, _hint(summary="How class numbers count through a plain list of names.")
+]
+ColumnsOption = Annotated[Columns | None, _hint(summary="What follows the class in a YOLO row.")]
+BoxFrameOption = Annotated[
+    BoxFrame | None,
+    _hint(summary="Where the boxes were drawn, if the labels' size ignores EXIF rotation."),
+]
+DryRunOption = Annotated[bool, _hint("--dry-run", summary="Say what was found, and stop.")]
 
 
 def fields(
@@ -49,8 +68,17 @@ def fields(
     return others | {name: value for name, value in (values | flags).items() if value is not None}
 
 
-def keep_apart(output: Path, *others: Path | None) -> None:
-    if any(path and path.resolve() == output.resolve() for path in others):
+def keep_apart(output: Path, *others: Path | str | None) -> None:
+    """Refuse to write over a file that the command also reads or writes, by whatever name."""
+    if _identity(output) in map(_identity, filter(None, others)):
         raise FileError(
             f"{output} is already used by this command, and would be lost. Choose another name."
         )
+
+
+def _identity(path: Path | str) -> object:
+    try:
+        status = Path(path).stat()
+    except FileNotFoundError:
+        return Path(path).resolve()
+    return status.st_dev, status.st_ino

@@ -1,1 +1,1 @@
-"""The files that users bring, and the files that they take away."""
+"""The data sets that users bring, the resumable run over them, and the results they take away."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, TextIO
 
 from relatum.contract import Response
-from relatum.files.tables import printable
+from relatum.files.text import printable
 
 
 def node_link(response: Response) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def write_dot(responses: Iterable[Response], file: TextIO) -> None:
         name = "scene" if response.id is None else str(response.id)
         print(f"digraph {_quoted(name)} {{\n  node [shape=box, style=rounded];", file=file)
         for node in graph["nodes"]:
-            label = ", ".join([node["label"] or "", *node.get("attributes", ())])
+            label = ", ".join([node["label"] or f"#{node['id']}", *node.get("attributes", ())])
             print(f"  {node['id']} [label={_quoted(label)}];", file=file)
         for edge in graph["edges"]:
             label = f"{edge['predicate']} {edge['score']:.2f}"

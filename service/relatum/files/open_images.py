@@ -1,8 +1,11 @@
 """Open Images' class ids, and the Kaggle submission file of its relationship challenge."""
 
 import csv
+import json
 import re
+import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +13,11 @@ import numpy as np
 from relatum.contract import Entity, Response
 from relatum.errors import FileError, quote
 from relatum.files.scenes import SceneEntry
-from relatum.files.text import csv_rows, open_text
+from relatum.files.text import csv_rows, open_text, rewriting
 from relatum.scene.boxes import to_xyxy
 from relatum.scene.labels import spellings, tidy
 
 IS = "is"
-SUBMISSION_HEADER = ("ImageId", "PredictionString")
 _PREDICATES = {
     "at": "at",
     "on": "on",
@@ -72,7 +74,23 @@ class Submission:
         self._ids = {name: key for key, name in read_class_names(folder).items()}
         self._valid = set(read_valid_triplets(folder))
 
-    def row(self, scene: SceneEntry, answers: Iterable[Response]) -> tuple[str, str]:
+    def write(self, path: Path, scenes: Iterable[SceneEntry], answers: Iterable[Response]) -> None:
+        """A row for every scene, in the input's order. One that failed has no predictions."""
+        with closing(sqlite3.connect("")) as index, rewriting(path) as file:
+            index.execute("CREATE TABLE answers (id TEXT, response TEXT)")
+            rows = ((json.dumps(answer.id), answer.model_dump_json()) for answer in answers)
+            index.executemany("INSERT INTO answers VALUES (?, ?)", rows)
+            index.execute("CREATE INDEX by_id ON answers (id)")
+            writer = csv.writer(file)
+            writer.writerow(("ImageId", "PredictionString"))
+            for scene in scenes:
+                query = "SELECT response FROM answers WHERE id = ?"
+                found = index.execute(query, [json.dumps(scene.id)])
+                writer.writerow(
+                    self._row(scene, [Response.model_validate_json(t) for (t,) in found])
+                )
+
+    def _row(self, scene: SceneEntry, answers: Iterable[Response]) -> tuple[str, str]:
         """Triplets that are not valid in the challenge are left out."""
         name = str(scene.id).removesuffix(".jpg")
         if not re.fullmatch(r"\w[\w-]*", name):

@@ -1,16 +1,21 @@
-"""Writes responses in the format that a file's name asks for."""
+"""Reads a run's results, and writes responses in the format that a file's name asks for."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
+from pydantic import TypeAdapter, ValidationError
+
 from relatum.contract import Response
+from relatum.contract.problem import Failure
 from relatum.errors import FileError
 from relatum.files.graphs import node_link, write_dot
 from relatum.files.tables import write_csv
-from relatum.storage import replacing
+from relatum.files.text import numbered_lines, rewriting
 
+Outcome = Response | Failure
+_OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)
 Writer = Callable[[Iterable[Response], TextIO], None]
 
 
@@ -41,5 +46,18 @@ def ending_of(path: Path, allowed: Iterable[str]) -> str:
 
 def write_results(responses: Iterable[Response], path: Path) -> None:
     write = WRITERS[ending_of(path, WRITERS)]
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with rewriting(path) as file:
         write(responses, file)
+
+
+def answers_in(results: Path) -> Iterator[Response]:
+    """The responses of a results file, without its failures."""
+    for number, line in numbered_lines(results):
+        try:
+            outcome = _OUTCOME.validate_json(line)
+        except ValidationError:
+            raise FileError(
+                f"{results}, line {number} is not a result of `relatum batch`."
+            ) from None
+        if isinstance(outcome, Response):
+            yield outcome

@@ -1,69 +1,79 @@
-"""One run over a source of scenes: check it, resume, send what is left."""
+"""One run over a data set: resume it, send what is left, and sum it up."""
 
-import json
-import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from relatum.client import Client
-from relatum.contract import Response
-from relatum.contract.problem import Catalogue, Failure
-from relatum.errors import FileError
+from relatum.contract.problem import Failure
+from relatum.files.hints import BoxFrame
 from relatum.files.ledger import open_ledger
+from relatum.files.results import Outcome, answers_in
+from relatum.files.resuming import resume
 from relatum.files.scenes import SceneEntry
-from relatum.files.sending import Outcome, calls_of, send
-from relatum.files.tables import printable
-from relatum.files.text import numbered_lines
-from relatum.storage import digest
+from relatum.files.sending import Sender, calls_of
+from relatum.files.sources import DataSet
+from relatum.files.text import printable
+from relatum.files.upright import made_upright
 
 FAILURES_SHOWN = 5
-Source = Callable[[], Iterable[SceneEntry]]
-_OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)
 
 
 @dataclass
 class Summary:
     total: int
     resumed: int
-    answered: int = 0
     failed: int = 0
     first_failures: list[str] = field(default_factory=list)
+    warned: Counter[str] = field(default_factory=Counter)
+    """How many scenes had each kind of warning."""
+    first_warnings: dict[str, str] = field(default_factory=dict)
 
     def count(self, outcome: Outcome) -> None:
-        if not isinstance(outcome, Failure):
-            self.answered += 1
+        if isinstance(outcome, Failure):
+            self.failed += 1
+            if self.failed <= FAILURES_SHOWN:
+                self.first_failures.append(outcome.error.detail)
             return
-        self.failed += 1
-        if self.failed <= FAILURES_SHOWN:
-            self.first_failures.append(outcome.error.detail)
+        self.warned.update({notice.code for notice in outcome.warnings})
+        for notice in outcome.warnings:
+            self.first_warnings.setdefault(notice.code, f"{outcome.id!r}: {notice.message}")
 
     def describe(self, seconds: float) -> str:
+        warnings = [
+            f"Warning: {code} in {count} of the scenes, such as {self.first_warnings[code]}"
+            for code, count in self.warned.most_common()
+        ]
         counts = (
-            f"{self.total} scenes: {self.answered} answered in {seconds:.1f} s, "
-            f"{self.resumed} already done, {self.failed} failed."
+            f"{self.total} scenes: {self.total - self.resumed - self.failed} answered in "
+            f"{seconds:.1f} s, {self.resumed} already done, {self.failed} failed."
         )
-        return "\n".join([*map(printable, self.first_failures), counts])
+        return "\n".join(map(printable, [*self.first_failures, *warnings, counts]))
 
 
-def run_batch(
-    source: Source, options: dict[str, Any], client: Client, out: Path, concurrency: int
+def run_data_set(
+    data: DataSet,
+    options: dict[str, Any],
+    box_frame: BoxFrame | None,
+    client: Client,
+    concurrency: int,
+    out: Path,
 ) -> Summary:
-    """`source` is read twice, as a stream. A scene's own fields win over `options`."""
+    """A scene's own fields win over `options`."""
+
+    def prepare(scene: SceneEntry, image: bytes) -> SceneEntry:
+        return scene if data.is_requests else made_upright(scene, image, box_frame)
+
     with open_ledger(out) as ledger:
         catalogue = client.models()
-        for entry in source():
-            request = _request_fingerprint(entry.with_defaults(options), catalogue)
-            ledger.expect(entry.id, entry.where, request, _file_fingerprint(entry.photo))
-        ledger.resume(options)
+        left = resume(ledger, data, options, box_frame, catalogue)
         summary = Summary(ledger.total, ledger.already_done)
-        left = (e.with_defaults(options) for e in source() if not ledger.is_done(e.id))
+        for answer in answers_in(out):
+            summary.count(answer)
         calls = calls_of(left, catalogue.limits.max_batch_items)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         console = Console(stderr=True)
@@ -71,57 +81,9 @@ def run_batch(
             *columns, console=console, transient=True, disable=not console.is_terminal
         ) as progress:
             bar = progress.add_task("scenes", total=summary.total, completed=summary.resumed)
-            for outcomes in _as_completed(client, calls, concurrency):
-                ledger.write([outcome.model_dump_json() for outcome in outcomes])
+            for outcomes in Sender(client, concurrency, prepare).outcomes(calls):
+                ledger.write(outcomes)
                 for outcome in outcomes:
                     summary.count(outcome)
                 progress.advance(bar, len(outcomes))
     return summary
-
-
-def _request_fingerprint(entry: SceneEntry, catalogue: Catalogue) -> str:
-    """Of all that decides the answer but the photo's bytes. A folder may move between runs."""
-    name = entry.fields.get("model") or catalogue.default
-    checksums = [model.checksum for model in catalogue.models if model.name == name]
-    return digest(
-        json.dumps(entry.fields, sort_keys=True), entry.photo and entry.photo.name, checksums
-    )
-
-
-def _file_fingerprint(path: Path | None) -> str | None:
-    if path is None or not os.path.isfile(path):  # noqa: PTH113  This one never raises.
-        return None
-    status = path.stat()
-    return f"{status.st_size} {status.st_mtime_ns}"
-
-
-def _as_completed(
-    client: Client, calls: Iterator[list[SceneEntry]], concurrency: int
-) -> Iterator[list[Outcome]]:
-    """Keep `concurrency` calls in flight, and read ahead no further than that."""
-    threads = ThreadPoolExecutor(concurrency)
-    pending: set[Future[list[Outcome]]] = set()
-    try:
-        while True:
-            while len(pending) < concurrency and (call := next(calls, None)):
-                pending.add(threads.submit(send, client, call))
-            if not pending:
-                return
-            done, pending = wait(pending, return_when=FIRST_COMPLETED)
-            for future in sorted(done, key=lambda future: future.exception() is not None):
-                yield future.result()
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
-
-
-def answers_in(results: Path) -> Iterator[Response]:
-    """The responses of a results file, without its failures."""
-    for number, line in numbered_lines(results):
-        try:
-            outcome = _OUTCOME.validate_json(line)
-        except ValidationError:
-            raise FileError(
-                f"{results}, line {number} is not a result of `relatum batch`."
-            ) from None
-        if isinstance(outcome, Response):
-            yield outcome

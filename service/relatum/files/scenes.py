@@ -1,20 +1,20 @@
-"""Scenes as users keep them: a request, with the path of its photo in place of the bytes."""
+"""What every reader gives: a request, with the path of its photo in place of the bytes."""
 
-import json
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from relatum.errors import FileError
-from relatum.files.text import numbered_lines
+from pydantic import BaseModel, ConfigDict
 
-PHOTO_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".png", ".webp", ".avif", ".heic", ".heif", ".bmp", ".tif", ".tiff", ".gif"}
-)
+from relatum.contract import Notice
+from relatum.errors import FileError, InvalidRequest, quote
+
+_TRUTH = ("relationships", "false_relationships", "caption")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class SceneEntry:
     id: Any
     where: str
@@ -22,64 +22,126 @@ class SceneEntry:
     fields: dict[str, Any] = field(default_factory=dict)
     """The request, without its id or its photo."""
     photo: Path | None = None
+    """From a reader, it is as the label file names it. `photos.py` finds where it really is."""
     fault: str | None = None
     """Why the scene could not be read. The other scenes are still good."""
+    warnings: tuple[Notice, ...] = ()
 
     def with_defaults(self, options: dict[str, Any]) -> Self:
         return replace(self, fields=options | self.fields)
 
+    def without_truth(self) -> Self:
+        """A training scene is a request, once its relationships and attributes are gone."""
+        fields = {name: value for name, value in self.fields.items() if name not in _TRUTH}
+        if isinstance(objects := fields.get("objects"), list):
+            fields["objects"] = [
+                {name: value for name, value in item.items() if name != "attributes"}
+                if isinstance(item, dict) and "attributes" in item
+                else item
+                for item in objects
+            ]
+        return replace(self, fields=fields)
 
-def scene_lines(path: Path) -> Iterator[SceneEntry]:
-    """Stream a JSON Lines file. A scene without an id takes its line number."""
-    for number, line in numbered_lines(path):
-        where = f"{path.name}, line {number}"
-        try:
-            yield scene_entry(json.loads(line), path.parent, number, where)
-        except (ValueError, RecursionError) as error:
-            yield SceneEntry(
-                number, where, fault=f"not a JSON object ({getattr(error, 'msg', error)})"
-            )
+    def failed(self, fault: str) -> "SceneEntry":
+        return SceneEntry(self.id, self.where, fault=fault)
 
+    def checked(self) -> Self:
+        """For a caller who has no other scene to go on with."""
+        if self.fault:
+            raise FileError(f"{self.where}: {self.fault.rstrip('.')}.")
+        return self
 
-def scene_entry(scene: object, folder: Path, default_id: int | None, where: str) -> SceneEntry:
-    if not isinstance(scene, dict):
-        raise ValueError("each scene must be an object, on one line")
-    fields = without_truth(scene)
-    name, photo = fields.pop("id", None), fields.pop("image_path", None)
-    name = default_id if name is None else name
-    if not (photo is None or isinstance(photo, str)):
-        return SceneEntry(name, where, fault="image_path must be text")
-    return SceneEntry(name, where, fields, located(folder, photo) if photo else None)
-
-
-def located(folder: Path, name: str) -> Path:
-    """A path that is absolute or relative to `folder`, with either kind of slash."""
-    return folder / name.replace("\\", "/")
-
-
-def without_truth(scene: dict[str, Any]) -> dict[str, Any]:
-    """A training scene is a request, once its relationships and objects' attributes are gone."""
-    fields = {name: value for name, value in scene.items() if name != "relationships"}
-    if isinstance(objects := fields.get("objects"), list):
-        fields["objects"] = [
-            {name: value for name, value in item.items() if name != "attributes"}
-            if isinstance(item, dict)
-            else item
-            for item in objects
+    def labels(self) -> list[str]:
+        """Of those objects that have one. A request's objects are still unchecked."""
+        objects = self.fields.get("objects")
+        return [
+            item["label"]
+            for item in (objects if isinstance(objects, list) else ())
+            if isinstance(item, dict) and isinstance(item.get("label"), str)
         ]
-    return fields
 
 
-def photos_in(folder: Path) -> list[Path]:
-    """Every photo below a folder, leaving out hidden files such as macOS's `._photo.jpg`."""
-    return [path for path in files_in(folder) if path.suffix.lower() in PHOTO_SUFFIXES]
+class Record(BaseModel):
+    """A part of another tool's file. Fields that Relatum has no use for are passed over."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
 
 
-def files_in(folder: Path) -> list[Path]:
-    if not folder.is_dir():
-        raise FileError(f"{folder} is not a folder.")
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.is_file() and not any(part[0] == "." for part in path.relative_to(folder).parts)
+@dataclass(frozen=True)
+class LeftOut:
+    """An annotation that is no object."""
+
+    code: str
+    message: str
+
+    @classmethod
+    def without_box(cls, label: object) -> Self:
+        return cls("no_box", f"An annotation of {label!r:.60} has no box, and was left out.")
+
+
+Shape = dict[str, Any] | LeftOut
+"""An object of a request, or the reason why an annotation isn't one."""
+
+
+def gather(
+    name: Any,
+    where: str,
+    shapes: Iterable[Shape],
+    photo: str | None = None,
+    size: Sequence[str | float | None] = (None, None),
+    **frame: Any,
+) -> SceneEntry:
+    """One photo's scene. Whatever is wrong as its `shapes` are read fails this scene alone."""
+    try:
+        read = list(shapes)
+        sides = [round(float(side or 0)) for side in size]
+    except (InvalidRequest, ValueError, OverflowError) as error:
+        return SceneEntry(name, where, photo=_path(photo), fault=str(error).rstrip("."))
+    fields = {"objects": [shape for shape in read if isinstance(shape, dict)], **frame}
+    if all(sides):  # Some tools write 0 by 0.
+        fields["image_size"] = sides
+    warnings = tuple(
+        Notice(code=shape.code, field="objects", message=shape.message)
+        for shape in read
+        if isinstance(shape, LeftOut)
     )
+    return SceneEntry(name, where, fields, _path(photo), warnings=warnings)
+
+
+def _path(name: str | None) -> Path | None:
+    return Path(name) if name else None
+
+
+def number(text: str | None, name: str) -> float:
+    try:
+        if math.isfinite(value := float(text or "")):
+            return value
+    except ValueError:
+        pass
+    raise ValueError(f"{name} is {quote(text) if text else 'missing'}, and must be a number")
+
+
+def box_around(points: Sequence[float]) -> list[float]:
+    """The upright `xyxy` box around `x y x y ...`."""
+    if not points or len(points) % 2:
+        raise ValueError(f"an outline has {len(points)} numbers, which are not pairs of x and y")
+    xs, ys = points[::2], points[1::2]
+    return [min(xs), min(ys), max(xs), max(ys)]
+
+
+def turned_box(
+    centre: Sequence[float], size: Sequence[float], degrees: float, is_ellipse: bool = False
+) -> list[float]:
+    """The upright `xyxy` box around a rectangle or an ellipse that is turned about its centre."""
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    (x, y), (width, height) = centre, size
+    across, down = (
+        (math.hypot(*parts) if is_ellipse else sum(parts)) / 2
+        for parts in ((width * cos, height * sin), (width * sin, height * cos))
+    )
+    return [x - across, y - down, x + across, y + down]
+
+
+def rows_of(content: object) -> list[dict[str, Any]]:
+    """The first few objects of a JSON list: enough to tell its format by, even if one is bad."""
+    return [row for row in content[:9] if isinstance(row, dict)] if type(content) is list else []

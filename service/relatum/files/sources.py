@@ -1,107 +1,127 @@
-"""Chooses the reader for a file or a folder."""
+"""Opens the file, folder or pipe that a user names, as a data set of scenes."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
 from relatum.errors import FileError
-from relatum.files.formats.coco import CocoFile, is_coco
-from relatum.files.formats.voc import read_voc
-from relatum.files.formats.yolo import NAME_FILES, find_classes, read_yolo
-from relatum.files.scenes import SceneEntry, files_in, photos_in, scene_entry, scene_lines
-from relatum.files.text import read_json
+from relatum.files.folders import Folder, absolute, is_photo
+from relatum.files.formats import RELATUM, YOLO, Format, format_of, load, requests, suffix_of
+from relatum.files.hints import Hints
+from relatum.files.labels import read_folder, scene_for, with_listed_photos
+from relatum.files.reading import LabelFile, Reading
+from relatum.files.scenes import SceneEntry
+from relatum.files.text import numbered_lines
 
-_NOT_LABELS = {*NAME_FILES, "readme.txt", "license.txt", "train.txt", "val.txt", "test.txt"}
-
-
-def scene_of(photo: Path | None, objects: Path | None, names: Path | None) -> SceneEntry:
-    """One photo's scene, from a request or a list of objects, or a COCO, YOLO or VOC file."""
-    if objects is None:
-        return SceneEntry(None, str(photo), photo=photo)
-    if objects.suffix.lower() in (".txt", ".xml"):
-        read = _label_reader(objects.suffix.lower(), objects.parent, names)
-        return SceneEntry(None, str(objects), read(objects), photo)
-    content = read_json(objects)
-    if is_coco(content):
-        if photo is None:
-            raise FileError(f"{objects} can hold many photos' boxes. Name the photo.")
-        return CocoFile(objects, content, names).scene_of(photo)
-    if not isinstance(content, list | dict):
-        raise FileError(f"{objects} must hold a request, a list of objects, or COCO.")
-    scene = {"objects": content} if isinstance(content, list) else content
-    entry = scene_entry(scene, objects.parent, None, str(objects))
-    return replace(entry, photo=photo or entry.photo)
+STANDARD_INPUT = Path("-")
+_NOT_A_SOURCE = {
+    "mp4|mov|m4v|mkv|webm|avi|mpe?g|wmv": "is a video. Save its frames in a folder, and name that",
+    "zip|tar|t?gz|7z|rar": "is an archive. Unpack it, and name its folder",
+    "ya?ml|names": "holds class names. Name the data set's folder",
+}
 
 
-def scenes_of(source: Path, photos: Path | None, names: Path | None) -> Iterator[SceneEntry]:
-    """Every scene of a JSON Lines or COCO file, or of a folder of photos or of label files."""
+@dataclass(frozen=True)
+class DataSet:
+    scenes: Callable[[], Iterable[SceneEntry]]
+    """Any number of times. JSON Lines are streamed; the other formats are held in memory."""
+    reading: Reading
+    is_requests: bool = False
+    """False where the scenes were made from another tool's files."""
+
+
+@contextmanager
+def open_data_set(source: Path, hints: Hints) -> Iterator[DataSet]:
+    """A pipe can be read only once, so it is copied. Its paths start from the current folder."""
     if source.is_dir():
-        return _folder(source, photos, names)
-    if source.suffix.lower() in (".txt", ".xml"):
-        raise FileError(f"{source} holds one photo's labels. Name its folder.")
-    if source.suffix.lower() != ".json":
-        return scene_lines(source)
-    if not is_coco(content := read_json(source)):
-        raise FileError(f"{source} is not COCO. A file of scenes, one a line, is named .jsonl.")
-    return CocoFile(source, content, names).scenes(photos or source.parent)
+        labels = Folder(source)
+        reading = Reading(hints, labels, Folder(hints.photos) if hints.photos else labels)
+        scenes = read_folder(reading)
+        yield DataSet(lambda: scenes, reading)
+    elif source.is_file() and source.parent not in (Path("/dev"), Path("/dev/fd")):
+        yield _file(source, source.name, source.parent, hints)
+    else:
+        piped = nullcontext(sys.stdin.buffer) if source == STANDARD_INPUT else source.open("rb")
+        with piped as stream, TemporaryDirectory() as scratch:
+            with (copy := Path(scratch, "input")).open("wb") as file:
+                shutil.copyfileobj(stream, file)
+            yield _file(copy, "the piped input", Path(), hints)
 
 
-def _label_reader(
-    suffix: str, folder: Path, names: Path | None
-) -> Callable[[Path], dict[str, Any]]:
-    return read_voc if suffix == ".xml" else partial(read_yolo, classes=find_classes(folder, names))
+def one_photo(photo: Path | None, objects: Path | None, hints: Hints) -> DataSet:
+    """A data set of one scene, from a file of labels in any format."""
+    photos = Folder(photo.parent if photo else Path(), only=photo)
+    reading = Reading(hints, Folder(objects.parent if objects else Path()), photos)
+    scene, kind = SceneEntry(None, str(photo), photo=photo), RELATUM
+    if objects:
+        file = LabelFile(Path(absolute(objects)), str(objects), load(objects))
+        kind = _required_format(file, reading)
+        if not (photo or kind.is_for_one_photo):
+            raise FileError(f"{objects} can hold many photos' boxes. Name the photo.")
+        reading.note("Format", kind.title)
+        scenes = list(kind.read(file, reading))
+        scene = scenes[0] if kind.is_for_one_photo else scene_for(file, scenes, reading)
+        scene = replace(scene, photo=photo or scene.photo)
+    scenes = [scene.checked().without_truth()]
+    return DataSet(lambda: scenes, reading, kind is RELATUM)
 
 
-def _folder(source: Path, photos: Path | None, names: Path | None) -> Iterator[SceneEntry]:
-    """Label files go with the photos of the same name. A photo without one has no objects."""
-    folder = photos or source
-    found, labels = photos_in(folder), _label_files(source, names)
-    if not found:
-        raise FileError(f"{folder} holds no photos. Name their folder with --photos.")
-    if photos is None and not {photo.stem for photo in found} & {path.stem for path in labels}:
-        for photo in found:
-            name = photo.relative_to(folder).as_posix()
-            yield SceneEntry(name, name, photo=photo)
-        return
-    if len(suffixes := {path.suffix.lower() for path in labels}) != 1:
-        raise FileError(f"{source} must hold either YOLO .txt or VOC .xml labels.")
-    read = _label_reader(suffixes.pop(), source, names)
-    by_stem, used = defaultdict(list), set()
-    for path in labels:
-        by_stem[path.stem].append(path)
-    for photo in found:
-        relative = photo.relative_to(folder)
-        own = by_stem[photo.stem]
-        if len(own) > 1:  # As in train/1.txt and val/1.txt.
-            own = [
-                path for path in own if path.relative_to(source).parent == relative.parent
-            ] or own
-        used.update(own)
-        yield _labelled(relative.as_posix(), photo, own, read)
-    for path in sorted(set(labels) - used):
-        name = path.relative_to(source).as_posix()
-        yield SceneEntry(name, name, fault=f"no photo in {folder} has the same name")
+def scene_of(photo: Path | None, objects: Path | None, hints: Hints | None = None) -> SceneEntry:
+    (scene,) = one_photo(photo, objects, hints or Hints()).scenes()
+    return scene
 
 
-def _label_files(folder: Path, names: Path | None) -> list[Path]:
-    return [
-        path
-        for path in files_in(folder)
-        if path.suffix.lower() in (".txt", ".xml")
-        and path.name.lower() not in _NOT_LABELS
-        and not (names and path.samefile(names))
-    ]
+def _file(path: Path, name: str, folder: Path, hints: Hints) -> DataSet:
+    for suffixes, advice in _NOT_A_SOURCE.items():
+        if re.fullmatch(suffixes, path.suffix[1:].lower()):
+            raise FileError(f"{path} {advice}.")
+    if is_photo(path.name):
+        raise FileError(f"{path} is one photo. Name its folder, or use `relatum predict`.")
+    beside = Path(absolute(folder))
+    has_no_photos = beside.name.lower() in ("annotations", "gt", "det")
+    photos = Folder(hints.photos or (beside.parent if has_no_photos else folder))
+    reading = Reading(hints, Folder(folder), photos)
+    if _is_json_lines(path):
+        return _requests(lambda: requests.read_lines(path, name, folder), reading)
+    file = LabelFile(beside / path.name, name, load(path))
+    if (kind := _required_format(file, reading)) is RELATUM:
+        return _requests(lambda: requests.read_many(file.content, name, folder), reading)
+    if kind.is_for_one_photo:
+        raise FileError(f"{path} holds one photo's labels. Name its folder.")
+    reading.note("Format", kind.title)
+    scenes = with_listed_photos([(file.path, scene) for scene in kind.read(file, reading)], reading)
+    return DataSet(lambda: scenes, reading)
 
 
-def _labelled(
-    name: str, photo: Path, labels: list[Path], read: Callable[[Path], dict[str, Any]]
-) -> SceneEntry:
-    if len(labels) > 1:
-        return SceneEntry(name, name, fault=f"both {labels[0]} and {labels[1]} could be its labels")
-    try:
-        return SceneEntry(name, name, read(labels[0]) if labels else {"objects": []}, photo)
-    except FileError as error:
-        return SceneEntry(name, name, fault=str(error))
+def _requests(scenes: Callable[[], Iterable[SceneEntry]], reading: Reading) -> DataSet:
+    reading.note("Format", "Relatum requests")
+    return DataSet(scenes, reading, is_requests=True)
+
+
+def _is_json_lines(path: Path) -> bool:
+    """By how the file starts, since its name often says otherwise."""
+    if path.suffix.lower() == ".xml":
+        return False
+    lines = (line for _, line in numbered_lines(path))
+    first, second = next(lines, ""), next(lines, "")
+    if first.startswith("{") and first.endswith("}"):
+        return bool(second) or not (path.suffix.lower() == ".json" or '"annotations"' in first)
+    is_one_value = re.match(r"\[\s*([{\]]|$)|\{$", first)
+    return not first or not (is_one_value or path.suffix.lower() == suffix_of(path))
+
+
+def _required_format(file: LabelFile, reading: Reading) -> Format:
+    """Text and JSON that are nothing else get the errors of the likeliest format."""
+    kind = format_of(file, reading)
+    if kind is None and suffix_of(file.path) == ".txt":
+        return YOLO
+    if kind is None and requests.may_be(file.content):
+        return RELATUM
+    if kind is None:
+        raise FileError(f"{file.name} is in no format that Relatum reads. --help lists them.")
+    return kind

@@ -1,6 +1,7 @@
 """Responses as CSV, and as a table for a terminal."""
 
 import csv
+import io
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TextIO
@@ -9,7 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from relatum.contract import Entity, Response
+from relatum.contract import Entity, Notice, Response
+from relatum.files.text import printable
 
 _BOX = [f"box_{number}" for number in range(4)]
 _ENTITY = ["index", "label", "id", *_BOX]
@@ -19,6 +21,7 @@ COLUMNS = [
     "predicate",
     *(f"object_{name}" for name in _ENTITY),
     "score",
+    "warnings",
 ]
 
 
@@ -27,7 +30,8 @@ def write_csv(responses: Iterable[Response], file: TextIO) -> None:
     writer = csv.writer(file)
     writer.writerow(COLUMNS)
     for response in responses:
-        writer.writerows(map(_inert, row) for row in _rows(response))
+        warnings = " ".join(map(describe, response.warnings))
+        writer.writerows(map(_inert, [*row, warnings]) for row in _rows(response))
 
 
 def _rows(response: Response) -> Iterator[list[object]]:
@@ -60,16 +64,25 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if is_formula else cell
 
 
-def printable(text: str) -> str:
-    """Control characters spelt out, so that none reaches a terminal or a graph."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+def describe(notice: Notice) -> str:
+    return f"{notice.field}: {notice.message}"
+
+
+def show(content: Table | str) -> None:
+    """Print to standard output. A character that the terminal lacks is spelt out."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    Console().print(
+        Text(content) if isinstance(content, str) else content, soft_wrap=isinstance(content, str)
+    )
 
 
 def print_response(response: Response) -> None:
     """A table on standard output, and warnings on standard error."""
 
     def name(entity: Entity) -> Text:
-        return Text.assemble(printable(entity.label or ""), (f" #{entity.index}", "dim"))
+        label = f"{printable(entity.label)} " if entity.label else ""
+        return Text.assemble(label, (f"#{entity.index}", "dim"))
 
     table = Table("score", "subject", "predicate", "object", box=None, pad_edge=False)
     for found in response.triplets:
@@ -78,6 +91,6 @@ def print_response(response: Response) -> None:
     for state in response.attributes or []:
         attribute = Text(printable(state.attribute))
         table.add_row(f"{state.score:.3f}", name(state.subject), Text("is", "bold"), attribute)
-    Console().print(table if table.rows else "No triplets.")
+    show(table if table.rows else "No triplets.")
     for notice in response.warnings:
-        print(f"Warning: {notice.field}: {notice.message}", file=sys.stderr)
+        print(f"Warning: {printable(describe(notice))}", file=sys.stderr)

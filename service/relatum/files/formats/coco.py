@@ -1,127 +1,229 @@
-"""Reads COCO annotation files, and the result files that detectors write."""
+"""COCO annotations, with their LVIS and panoptic kinds, and the results that detectors write."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from pathlib import Path, PureWindowsPath
-from typing import Any
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict
+from pycocotools import mask
+from pydantic import Field, NonNegativeInt
 
 from relatum.contract import parse
 from relatum.errors import FileError, InvalidRequest
-from relatum.files.classes import Classes, read_classes
-from relatum.files.scenes import SceneEntry, located, photos_in
-from relatum.files.text import read_json
+from relatum.files.classes import Classes
+from relatum.files.folders import exists, stem_of
+from relatum.files.reading import LabelFile, Reading
+from relatum.files.scenes import LeftOut, Record, SceneEntry, Shape, box_around, gather, rows_of
+
+R = TypeVar("R", bound=Record)
+_Side = Annotated[int, Field(gt=0, lt=65_536)]
 
 
-class _Image(BaseModel):
+class _Image(Record):
     id: int | str
-    file_name: str
-    width: int | None = None
-    height: int | None = None
+    file_name: str | None = None
+    coco_url: str | None = None
+    width: float | None = None
+    height: float | None = None
 
 
-class _Category(BaseModel):
+class _Category(Record):
     id: int | str
     name: str
 
 
-class _Annotation(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    image_id: int | str
+class _Annotation(Record):
     category_id: int | str
-    bbox: tuple[float, float, float, float]
+    bbox: list[float] | None = None
     score: float | None = None
     id: int | str | None = None
+    iscrowd: bool | None = None
 
 
-class _Content(BaseModel):
-    images: list[_Image] = []
-    categories: list[_Category] = []
-    annotations: list[_Annotation] = []
+class _RunLengths(Record):
+    size: tuple[_Side, _Side]
+    counts: list[NonNegativeInt] | Annotated[str, Field(pattern="^[0-o]*$")]
 
 
-def is_coco(content: Any) -> bool:
-    if isinstance(content, list):
-        return bool(content) and isinstance(content[0], dict) and "bbox" in content[0]
-    return isinstance(content, dict) and "annotations" in content
+class _Outlines(Record):
+    segmentation: list[list[float]] | list[float]
 
 
-class CocoFile:
-    def __init__(self, path: Path, content: Any, names: Path | None) -> None:
-        """A result file has only numbers. `names` gives its classes and, if COCO, its photos."""
-        self._path = path
-        own = _parsed(path, {"annotations": content} if isinstance(content, list) else content)
-        self._images = own.images or _images_of(names)
-        self._classes: Classes = {str(category.id): category.name for category in own.categories}
-        if not self._classes:
-            if names is None:
-                raise FileError(
-                    f"{path} has class numbers and no names. "
-                    "Pass --names with the COCO annotation file that it was made for."
-                )
-            self._classes = read_classes(names)
-        self._annotations = defaultdict(list)
-        for annotation in own.annotations:
-            self._annotations[str(annotation.image_id)].append(annotation)
-        known = {str(image.id) for image in self._images}
-        if self._images and (strays := self._annotations.keys() - known):
-            raise FileError(f"{path} has boxes for the image {min(strays)}, which isn't listed.")
-
-    def scenes(self, folder: Path) -> Iterator[SceneEntry]:
-        for image in self._images:
-            yield self._entry(image.id, located(folder, image.file_name), image)
-        if self._images:
-            return
-        photos: dict[str | None, list[Path]] = defaultdict(list)
-        for photo in photos_in(folder):
-            photos[self._id_in_name(photo)].append(photo)
-        for annotations in self._annotations.values():
-            name = annotations[0].image_id
-            if len(found := photos[str(name)]) == 1:
-                yield self._entry(name, found[0], None)
-            else:
-                fault = f"{len(found)} photos in {folder} are named for this id; expected one"
-                yield SceneEntry(name, f"{self._path.name}, image {name}", fault=fault)
-
-    def scene_of(self, photo: Path) -> SceneEntry:
-        listed = [i for i in self._images if PureWindowsPath(i.file_name).name == photo.name]
-        if len(listed) > 1:
-            listed = [i for i in listed if photo.resolve().match(i.file_name.replace("\\", "/"))]
-        if len(listed) == 1:
-            return self._entry(listed[0].id, photo, listed[0])
-        if not self._images and (name := self._id_in_name(photo)):
-            return self._entry(self._annotations[name][0].image_id, photo, None)
-        raise FileError(f"{self._path} has no single image named like {photo.name}.")
-
-    def _id_in_name(self, photo: Path) -> str | None:
-        """COCO's photos are named for their ids: `000000214753.jpg`, `val2014_0000042.jpg`."""
-        number = photo.stem.rpartition("_")[2].lstrip("0") or "0"
-        return next((n for n in (photo.stem, photo.name, number) if n in self._annotations), None)
-
-    def _entry(self, name: int | str, photo: Path, image: _Image | None) -> SceneEntry:
-        where, objects = f"{self._path.name}, image {name}", []
-        for item in self._annotations.get(str(name), ()):
-            if (label := self._classes.get(str(item.category_id))) is None:
-                return SceneEntry(name, where, fault=f"no class has the id {item.category_id}")
-            score = 1.0 if item.score is None else item.score
-            objects.append({"label": label, "box": list(item.bbox), "score": score, "id": item.id})
-        fields: dict[str, Any] = {"objects": objects, "box_format": "xywh"}
-        if image and image.width and image.height:
-            fields["image_size"] = [image.width, image.height]
-        return SceneEntry(name, where, fields, photo)
+class _File(Record):
+    images: Sequence[Any] = ()
+    categories: Sequence[_Category] = ()
+    annotations: Sequence[Any] = ()
 
 
-def _parsed(path: Path, content: Any) -> _Content:
+def recognises(content: Any) -> bool:
+    if isinstance(content, dict):
+        rows = rows_of(content.get("annotations"))
+        return ("images" in content and "categories" in content) or any(map(_is_annotation, rows))
+    return any(map(_is_annotation, rows_of(content)))
+
+
+def is_companion(path: str) -> bool:
+    """COCO ships these beside its `instances`, for the same photos."""
+    instances = re.sub(
+        r"(captions|person_keypoints|panoptic|stuff)(_\w+\.json)$", r"instances\2", path
+    )
+    return instances != path and exists(instances)
+
+
+def _is_annotation(row: dict[str, Any]) -> bool:
+    return "image_id" in row and not row.keys().isdisjoint(("category_id", "segments_info"))
+
+
+def read(file: LabelFile, reading: Reading) -> Iterator[SceneEntry]:
+    is_results = isinstance(file.content, list)
+    content = _parsed(_File, {"annotations": file.content} if is_results else file.content, file)
+    rows = _by_image(content.annotations)
+    names = {str(category.id): category.name for category in content.categories}
+    if len(names) < len({(str(item.id), item.name) for item in content.categories}):
+        raise FileError(f"{file.path} gives one category id to two names.")
+    images = content.images
+    if not names and rows:
+        classes = reading.classes_for(file.path.parent) if reading.hints.names else None
+        used = {_key(row.get("category_id")) for some in rows.values() for row in some}
+        names = _borrowed_names(file, classes, used - {"None"}, reading)
+        images = images or (classes.settings.get("images", []) if classes else [])
+    else:
+        reading.note("Class names", "the categories in the file")
+    yield from (_listed if images else _named_for_ids)(file, images, rows, names, reading)
+
+
+def _listed(
+    file: LabelFile,
+    images: Sequence[Any],
+    rows: dict[str, list[Any]],
+    names: dict[str, str],
+    _: object,
+) -> Iterator[SceneEntry]:
+    counts = Counter(_key(row.get("id")) for row in images if isinstance(row, dict))
+    for place, row in enumerate(images):
+        try:
+            image = parse(_Image, row)
+        except InvalidRequest as error:
+            yield SceneEntry(f"images[{place}]", f"{file.name}, images[{place}]", fault=str(error))
+            continue
+        if counts[key := str(image.id)] > 1:
+            where = f"{file.name}, images[{place}]"
+            yield SceneEntry(f"images[{place}]", where, fault=f"another image has its id, {key}")
+            continue
+        photo = image.file_name or urlsplit(image.coco_url or "").path.lstrip("/")
+        yield _scene(file, image.id, rows.get(key, []), names, photo, (image.width, image.height))
+    for key in sorted(rows.keys() - counts.keys()):
+        fault = "it has annotations, and is not among the images"
+        yield SceneEntry(key, f"{file.name}, image {key}", fault=fault)
+
+
+def _named_for_ids(
+    file: LabelFile, _: object, rows: dict[str, list[Any]], names: dict[str, str], reading: Reading
+) -> Iterator[SceneEntry]:
+    """COCO's photos are named for their ids: `000000214753.jpg`, `val2014_0000042.jpg`."""
+    photos = defaultdict(list)
+    for path in reading.photos.photos:
+        stem = stem_of(path)
+        keys = stem, Path(path).name, stem.rpartition("_")[2].lstrip("0") or "0"
+        photos[next((key for key in keys if key in rows), None)].append(path)
+    for key, some in rows.items():
+        name, found = some[0].get("image_id"), photos[key]
+        name = int(key) if isinstance(name, float) and key.isdigit() else name
+        scene = _scene(file, name, some, names, found[0] if found else None, (None, None))
+        fault = f"{len(found)} photos in {reading.photos.path} are named for this id; expected one"
+        yield scene if len(found) == 1 else scene.failed(fault)
+
+
+def _scene(
+    file: LabelFile,
+    name: Any,
+    rows: list[Any],
+    names: dict[str, str],
+    photo: str | None,
+    size: tuple[float | None, float | None],
+) -> SceneEntry:
+    shapes = (_shape(row, names) for row in rows)
+    return gather(name, f"{file.name}, image {name}", shapes, photo, size, box_format="xywh")
+
+
+def _parsed(model: type[R], content: object, file: LabelFile) -> R:
     try:
-        return parse(_Content, content)
+        return parse(model, content)
     except InvalidRequest as error:
-        raise FileError(f"{path}: {error}") from None
+        raise FileError(f"{file.path}: {error}") from None
 
 
-def _images_of(names: Path | None) -> list[_Image]:
-    content = read_json(names) if names and names.suffix.lower() == ".json" else None
-    if names and isinstance(content, dict) and "images" in content:
-        return _parsed(names, {"images": content["images"]}).images
-    return []
+def _key(value: object) -> str:
+    """An id as text. A data frame writes 42 as `42.0`."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _by_image(annotations: Sequence[Any]) -> dict[str, list[dict[str, Any]]]:
+    rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for row in annotations:
+        row = row if isinstance(row, dict) else {}
+        segments = row.get("segments_info")
+        parts = segments if isinstance(segments, list) else [row]
+        rows[_key(row.get("image_id"))] += [part if type(part) is dict else {} for part in parts]
+    return rows
+
+
+def _borrowed_names(
+    file: LabelFile, classes: Classes | None, used: Collection[str], reading: Reading
+) -> dict[str, str]:
+    """Detectors count a plain list from 0, from 1, or by COCO's ids, and don't say which."""
+    if classes is None:
+        raise FileError(
+            f"{file.path} has class numbers and no names. "
+            "Pass --names with the COCO annotation file that it was made for, or a class list."
+        )
+    if reading.hints.class_ids or (classes.has_own_ids and classes.names.keys() >= set(used)):
+        return reading.names_of(classes, "from-0")
+    ways = [] if classes.has_own_ids else classes.numberings(used)
+    readings = {tuple(classes.numbered(ids)[key] for key in sorted(used)): ids for ids in ways}
+    if len(readings) == 1:
+        return reading.names_of(classes, ways[0])
+    options = ", or ".join(
+        f"--class-ids {ids} if {min(used)} is {labels[0]!r}" for labels, ids in readings.items()
+    )
+    raise FileError(
+        f"The class ids in {file.path} fit the names in {classes.path} in more than one way. "
+        f"Pass {options}."
+        if readings
+        else f"The class ids in {file.path} don't fit the {len(classes.names)} names in "
+        f"{classes.path}. Check --names, or say how the ids count with --class-ids."
+    )
+
+
+def _shape(row: dict[str, Any], names: dict[str, str]) -> Shape:
+    item = parse(_Annotation, row)
+    if (label := names.get(str(item.category_id))) is None:
+        raise ValueError(f"no class has the id {item.category_id}")
+    if item.iscrowd:
+        return LeftOut("crowd", f"A crowd of {label!r:.60} is not one object, and was left out.")
+    box = item.bbox
+    if not (box and any(box)) and row.get("segmentation"):
+        box = _box_of_mask(row)
+    if not box:
+        return LeftOut.without_box(label)
+    if len(box) != 4:
+        raise ValueError(f"a bbox has {len(box)} numbers, and must be [x, y, width, height]")
+    score = 1.0 if item.score is None else item.score
+    return {"label": label, "box": box, "score": score, "id": item.id}
+
+
+def _box_of_mask(row: dict[str, Any]) -> list[float]:
+    if isinstance(row["segmentation"], dict):
+        runs = parse(_RunLengths, row["segmentation"])
+        encoded: Any = runs.model_dump()
+        if isinstance(runs.counts, list):
+            encoded = mask.frPyObjects(encoded, *runs.size)
+        return [float(value) for value in mask.toBbox(encoded)]
+    parts = parse(_Outlines, row).segmentation
+    points = [value for part in parts for value in (part if isinstance(part, list) else [part])]
+    if not points:
+        return []
+    left, top, right, bottom = box_around(points)
+    return [left, top, right - left, bottom - top]

@@ -1,33 +1,32 @@
-"""Reads Pascal VOC XML."""
+"""Pascal VOC: an XML file for each photo."""
 
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError, parse
 
-from relatum.errors import FileError
+from relatum.files.reading import LabelFile, Reading
+from relatum.files.scenes import LeftOut, SceneEntry, Shape, box_around, gather, number
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read_voc(path: Path) -> dict[str, Any]:
+def recognises(root: Any) -> bool:
+    return bool(root.tag == "annotation")
+
+
+def read(file: LabelFile, _: Reading) -> Iterator[SceneEntry]:
     """Coordinates are taken as written. An object's parts are not objects."""
-    try:
-        root = parse(path).getroot()
-        if root.tag != "annotation":
-            raise ValueError(f"its root is <{root.tag}>, not <annotation>")
-        fields: dict[str, Any] = {"objects": [_object(item) for item in root.findall("object")]}
-        size = [round(float(root.findtext(f"size/{side}") or 0)) for side in ("width", "height")]
-    except (ParseError, ValueError, LookupError, OverflowError) as error:
-        raise FileError(f"{path} is not Pascal VOC XML: {error}.") from None
-    return fields | {"image_size": size} if all(size) else fields  # Some tools write 0 by 0.
+    size = [file.content.findtext(f"size/{side}") for side in ("width", "height")]
+    yield gather(None, file.name, map(_shape, file.content.iterfind("object")), size=size)
 
 
-def _object(item: Element) -> dict[str, Any]:
-    def text(path: str) -> str:
-        if value := (item.findtext(path) or "").strip():
-            return value
-        raise ValueError(f"an <object> has no {path}")
-
-    score = item.findtext("score") or item.findtext("confidence") or 1
-    box = [float(text(f"bndbox/{edge}")) for edge in _EDGES]
-    return {"label": text("name"), "box": box, "score": float(score)}
+def _shape(item: Any) -> Shape:
+    if not (label := item.findtext("name", "").strip()):
+        raise ValueError("an <object> has no <name>")
+    if (edges := item.find("bndbox")) is not None:
+        box = [number(edges.findtext(edge), f"<{edge}>") for edge in _EDGES]
+    elif points := [point for point in item.iterfind("polygon//*") if point.tag[0] in "xy"]:
+        box = box_around([number(point.text, f"<{point.tag}>") for point in points])
+    else:
+        return LeftOut.without_box(label)
+    score = item.findtext("score") or item.findtext("confidence") or "1"
+    return {"label": label, "box": box, "score": number(score, "the score")}

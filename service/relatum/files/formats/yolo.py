@@ -1,49 +1,202 @@
-"""Reads YOLO text labels: `class cx cy w h [confidence]`, in fractions, a line to a box."""
+"""YOLO text: a file for each photo, and a row of fractions for each object.
 
+A row is a class number; a box, an outline, or a box with keypoints; and then perhaps a score and
+a track id. Nothing in the file says which, so all the rows of a data set decide it together.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from relatum.errors import FileError
-from relatum.files.classes import Classes, read_classes
-from relatum.files.text import numbered_lines
+from relatum.files.classes import Classes
+from relatum.files.hints import Columns
+from relatum.files.reading import LabelFile, Reading
+from relatum.files.scenes import SceneEntry, Shape, box_around, gather
+from relatum.files.text import number_rows
 
-NAME_FILES = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
+Row = list[float]
+"""The values after the class number."""
+_FIRST_ROW = re.compile(r"(\s*#.*)*+\s*($|\d[\d.e+]*[ ,;\t]+[-+.\d])")
+_SLACK = 0.03
+"""How far a true box may poke out of the frame, and a keypoint out of its box."""
+_COCO_SKELETON = 4 + 17 * 3
+_TITLES = {
+    "box": "class, box",
+    "score-box": "class, score, box",
+    "polygon": "class, box or outline",
+    "keypoints": "class, box, keypoints",
+}
 
 
-def find_classes(folder: Path, names: Path | None) -> Classes:
-    """From `names`, or else from a usual file beside the labels or up to two folders above."""
-    folders = [folder.resolve(), *folder.resolve().parents[:2]]
-    usual = (place / name for place in folders for name in NAME_FILES)
-    if path := names or next(filter(Path.is_file, usual), None):
-        return read_classes(path)
+@dataclass(frozen=True)
+class _Layout:
+    columns: Columns
+    is_tracked: bool
+    """Whether each row ends in a track id."""
+    keypoint_values: int | None
+    """How many values the keypoints of a row take, where `kpt_shape` says."""
+
+
+def recognises(text: str) -> bool:
+    """A blank file is that of a photo with nothing in it."""
+    return _FIRST_ROW.match(text) is not None
+
+
+def read(file: LabelFile, reading: Reading) -> Iterator[SceneEntry]:
+    return read_together([file], reading)
+
+
+def read_together(files: Sequence[LabelFile], reading: Reading) -> Iterator[SceneEntry]:
+    """A scene for each file."""
+    tables = [list(number_rows(file.content)) for file in files]
+    folders = [file.path.parent for file in files]
+    used: dict[Path, set[float]] = {folder: set() for folder in folders}
+    for folder, table in zip(folders, tables, strict=True):
+        used[folder].update(values[0] for _, values in table if values)
+    classes = {folder: _classes(folder, reading) for folder in used if used[folder]}
+    names = {folder: reading.names_of(found, "from-0") for folder, found in classes.items()}
+    if not reading.hints.class_ids:
+        _check_counting(classes, used)
+    rows = [values[1:] for table in tables for _, values in table if len(values) > 4]
+    layout = _layout(rows, list(classes.values()), reading)
+    reading.note("Format", f"rows of {_TITLES[layout.columns]}" + ", track id" * layout.is_tracked)
+    for file, folder, table in zip(files, folders, tables, strict=True):
+        shapes = _shapes(table, names.get(folder, {}), layout)
+        yield gather(None, file.name, shapes, box_format="cxcywh", normalized=True)
+
+
+def _classes(folder: Path, reading: Reading) -> Classes:
+    if classes := reading.classes_for(folder):
+        return classes
     raise FileError(
-        f"The YOLO labels in {folder} have class numbers and no names. "
+        f"The YOLO labels in {reading.labels.path} have class numbers and no names. "
         "Pass --names with a data.yaml, or a text file with a name a line."
     )
 
 
-def read_yolo(path: Path, classes: Classes) -> dict[str, Any]:
-    objects = []
-    for number, line in numbered_lines(path):
-        try:
-            objects += [] if line.startswith("#") else [_object(line.split(), classes)]
-        except ValueError as error:
-            raise FileError(f"{path}, line {number}: {error}.") from None
-    return {"objects": objects, "box_format": "cxcywh", "normalized": True}
+def _check_counting(classes: dict[Path, Classes], used: dict[Path, set[float]]) -> None:
+    numbers = {number for found in used.values() for number in found}
+    for found in classes.values():
+        if not found.has_own_ids and 0 not in numbers and max(numbers) == len(found.names):
+            raise FileError(
+                f"{found.path} has {len(found.names)} names, and the labels use class "
+                f"{len(found.names)} and never 0. If they count from 1, pass --class-ids from-1."
+            )
 
 
-def _object(words: list[str], classes: Classes) -> dict[str, Any]:
-    if len(words) not in (5, 6):
-        raise ValueError(
-            f"found {len(words)} values between spaces, and expected `class cx cy w h` and "
-            "perhaps a confidence. Polygons and keypoints are not read"
+def _layout(rows: list[Row], classes: list[Classes], reading: Reading) -> _Layout:
+    longer = [row[-1] for row in rows if len(row) > 4]
+    is_tracked = max(longer, default=0) > 2 and all(value.is_integer() for value in longer)
+    is_tracked |= len(longer) > 1 and set(longer) == {1, 2} and not _has_flags(rows)
+    shapes = [found.settings["kpt_shape"] for found in classes if "kpt_shape" in found.settings]
+    try:
+        values = int(shapes[0][0]) * int(shapes[0][1]) if shapes else None
+    except (ValueError, LookupError):
+        raise FileError("kpt_shape must be two numbers, such as [17, 3].") from None
+    rows = [row[:-1] if is_tracked and len(row) > 4 else row for row in rows]
+    columns = reading.hints.columns or _columns(rows, values, reading.labels.path)
+    return _Layout(columns, is_tracked, values)
+
+
+def _columns(rows: list[Row], keypoint_values: int | None, folder: Path) -> Columns:
+    if max(map(len, rows), default=0) < 6:
+        return _score_order([row for row in rows if len(row) == 5], folder)
+    if keypoint_values or _has_flags(rows):
+        return "keypoints"
+    longer = [row for row in rows if len(row) > 5]
+    if len(set(map(len, longer))) > 1 or all(map(_is_turned_box, longer)):
+        return "polygon"
+    if len(longer[0]) - _COCO_SKELETON in (0, 1) and all(_holds_points(r, 3) for r in longer):
+        return "keypoints"
+    if len(longer) > 1 and any(all(_holds_points(r, step) for r in longer) for step in (2, 3)):
+        raise FileError(
+            f"The YOLO rows in {folder} could be outlines, or boxes with keypoints. "
+            "Pass --columns polygon, or put kpt_shape in their data.yaml."
         )
-    number, *box = map(float, words[:5])
-    if (label := classes.get(f"{number:g}")) is None:
-        raise ValueError(f"class {words[0]} is not among the {len(classes)} names")
-    if not all(abs(value) < 2 for value in box):
+    return "polygon"
+
+
+def _score_order(rows: list[Row], folder: Path) -> Columns:
+    """Read in the wrong order, boxes hang out of the frame."""
+    last, first = (sum(not _fits(row[start : start + 4]) for row in rows) for start in (0, 1))
+    if last <= first or last <= len(rows) / 10:
+        return "box"
+    if last >= len(rows) / 2 and len(rows) > 1 and first <= len(rows) / 50:
+        return "score-box"
+    raise FileError(
+        f"In {folder}, {last} of {len(rows)} YOLO boxes hang out of the frame, and fewer would if "
+        "the confidence came second. Pass --columns box, or --columns score-box."
+    )
+
+
+def _fits(cxcywh: Row) -> bool:
+    x, y, width, height = cxcywh
+    return max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) <= 0.5 + _SLACK
+
+
+def _has_flags(rows: list[Row]) -> bool:
+    """Labelled keypoints are `x y visibility`, and no fraction is 2."""
+    flags = {flag for row in rows for flag in row[6::3]}
+    return 2 in flags and flags <= {0, 1, 2}
+
+
+def _is_turned_box(row: Row) -> bool:
+    diagonals = (row[axis] + row[axis + 4] - row[axis + 2] - row[axis + 6] for axis in (0, 1))
+    return len(row) in (8, 9) and all(abs(gap) < 0.01 for gap in diagonals)
+
+
+def _holds_points(row: Row, step: int) -> bool:
+    """Whether the row starts with a box that holds the points after it, where they are seen."""
+    x, y, width, height = row[:4]
+    points = [row[start : start + step] for start in range(4, len(row) - step + 1, step)]
+    return _fits(row[:4]) and all(
+        abs(point[0] - x) <= width / 2 + _SLACK and abs(point[1] - y) <= height / 2 + _SLACK
+        for point in points
+        if any(point[:2]) and min(point[2:], default=1) > 0.5
+    )
+
+
+def _shapes(
+    table: list[tuple[int, list[float]]], names: dict[str, str], layout: _Layout
+) -> Iterator[Shape]:
+    tracks: set[int] = set()
+    for line, values in table:
+        try:
+            if len(values) < 5:
+                raise ValueError("expected five numbers or more, as in `class cx cy w h`")
+            if (label := names.get(f"{values[0]:g}")) is None:
+                raise ValueError(f"class {values[0]:g} is not among the {len(names)} names")
+            row = values[1:]
+            track = {"id": int(row.pop())} if layout.is_tracked and len(row) > 4 else {}
+            box, score = _box_and_score(row, layout)
+            if track and track["id"] in tracks:
+                raise ValueError(f"{track['id']} is neither a new track id nor a confidence")
+            tracks.update(track.values())
+        except ValueError as error:
+            raise ValueError(f"line {line}: {error}") from None
+        yield {"label": label, "box": box, "score": score} | track
+
+
+def _box_and_score(row: Row, layout: _Layout) -> tuple[Row, float]:
+    box, rest = row[:4], row[4:]
+    if layout.columns == "score-box" and rest:
+        box, rest = row[1:5], [row[0], *row[5:]]
+    elif layout.columns == "keypoints" and len(rest) > 1:
+        taken = layout.keypoint_values or len(rest) // 3 * 3
+        if len(rest) < taken:
+            raise ValueError(f"kpt_shape calls for {taken} values after the box, not {len(rest)}")
+        rest = rest[taken:]
+    elif layout.columns == "polygon" and len(rest) > 1:
+        end = len(row) // 2 * 2
+        left, top, right, bottom = box_around(row[:end])
+        box = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
+        box, rest = [round(value, 7) for value in box], row[end:]
+    if not -2 < min(box) <= max(box) < 2:
         raise ValueError("the box must be in fractions of the photo, not pixels")
-    score = float(words[5]) if words[5:] else 1.0
-    if not 0 <= score <= 1:
-        raise ValueError(f"the sixth value must be a confidence from 0 to 1, not {words[5]}")
-    return {"label": label, "box": box, "score": score}
+    if len(rest) > 1:
+        raise ValueError(f"found {len(rest)} values after the box, and expected one at most")
+    if rest and not 0 <= rest[0] <= 1:
+        raise ValueError(f"a confidence is from 0 to 1, and not {rest[0]:g}")
+    return box, rest[0] if rest else 1.0
