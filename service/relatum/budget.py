@@ -1,6 +1,7 @@
-"""One request's budget: when to give up on it, and what it has spent."""
+"""What a request may spend: time of its own, and turns at what all requests share."""
 
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,3 +43,25 @@ class Budget:
         finally:
             inner = sum(self.seconds.values()) - before
             self.seconds[name] += perf_counter() - start - inner
+
+
+class Allowance:
+    """An amount that threads take parts of, first come first served."""
+
+    def __init__(self, total: int) -> None:
+        self._total = self._left = total
+        self._line, self._returned = threading.Lock(), threading.Condition()
+
+    @contextmanager
+    def taking(self, amount: int) -> Iterator[None]:
+        """Wait until this much is free. Whoever asks for more than the total gets all of it."""
+        amount = min(amount, self._total)
+        with self._line, self._returned:
+            self._returned.wait_for(lambda: self._left >= amount)
+            self._left -= amount
+        try:
+            yield
+        finally:
+            with self._returned:
+                self._left += amount
+                self._returned.notify()

@@ -1,12 +1,11 @@
 """A caller's photo, upright and as a person sees it, decoded no finer than is needed."""
 
+import binascii
 import io
 import math
-import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from urllib.parse import unquote
+from contextlib import closing, contextmanager, suppress
 
 import numpy as np
 import pybase64
@@ -14,11 +13,14 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from relatum.arrays import Pixels
+from relatum.budget import Allowance
 from relatum.contract import Request
 from relatum.errors import InvalidRequest, LimitExceeded
+from relatum.scene.decoding import PNG_SIGNATURE, bare_png, reduced
 
 register_heif_opener()
-# The configurable pixel limit in `Photo` takes the place of Pillow's warning.
+# `max_pixels` takes the place of Pillow's limit, at half of which it calls an AVIF damaged.
+Image.MAX_IMAGE_PIXELS = 180_000_000
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "TIFF", "GIF")
@@ -34,22 +36,29 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_LARGE_PIXELS = 16_000_000
-_LARGE_DECODE = threading.Lock()
-"""A large photo can take hundreds of megabytes while it is decoded, so they take turns."""
+_MOST_TO_A_SIDE = 65_535
+"""A JPEG's own limit. Decoders need memory for each row, and for whole rows at once."""
+_DECODING = Allowance(96_000_000)
+"""Pixels that all threads together may be decoding."""
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
+_JPEG_END = b"\xff\xd9"
 
 
 def decode_base64(text: str) -> bytes:
     """Read base64 in any usual dress: wrapped, unpadded, URL-safe or a `data:` URL."""
-    text = text.strip()
-    if text[:5].lower() == "data:":
-        text = unquote(text.partition(",")[2])
-    elif "://" in text[:16]:
-        raise InvalidRequest("image", "The service never fetches a URL. Send the photo's bytes.")
     try:
-        bare = text.encode("ascii").translate(_URL_SAFE, b" \t\r\n=")
-        return pybase64.b64decode(bare + b"=" * (-len(bare) % 4), validate=True)
+        bare = text.encode("ascii").translate(None, b" \t\r\n=")
+        if bare[:5].lower() == b"data:":
+            bare = bare.partition(b",")[2]
+        elif b"://" in bare[:16]:
+            message = "The service never fetches a URL. Send the photo's bytes."
+            raise InvalidRequest("image", message)
+        if b"%" in bare and b"%%" not in bare:
+            # `unquote` takes 200 bytes for each escape. Quoted-printable's are the same, with `=`.
+            bare = binascii.a2b_qp(bare.replace(b"%", b"=")).translate(None, b" \t\r\n=")
+        return pybase64.b64decode(
+            bare.translate(_URL_SAFE) + b"=" * (-len(bare) % 4), validate=True
+        )
     except ValueError:
         raise InvalidRequest(
             "image", "This is not base64. Send the photo's bytes, encoded, and not its path."
@@ -72,11 +81,13 @@ class Photo:
         if not data:
             raise InvalidRequest("image", "The file is empty (0 bytes). Send a photo.")
         self.data = data
+        self._file = bare_png(data) if data.startswith(PNG_SIGNATURE) else data
         self._is_sound = False
-        with self._opened() as image:
-            if image.width * image.height > max_pixels:
-                raise _too_large(f"{image.width}x{image.height}, over the limit of {max_pixels:,}")
-            orientation = _orientation(image, data)
+        with _opened(self._file) as image:
+            _check_size(image, max_pixels)
+            self._is_jpeg = image.format in ("JPEG", "MPO")
+            self._is_progressive = "progressive" in image.info
+            orientation = _orientation(image)
             self._turn = _UPRIGHT.get(orientation)
             sideways = orientation in (5, 6, 7, 8)
             self.size = (image.height, image.width) if sideways else image.size
@@ -88,11 +99,14 @@ class Photo:
         The photo is halved for as long as its width and height stay `at_least` those given,
         and in any case until it fits `LONGEST_SIDE`.
         """
-        is_large = self.size[0] * self.size[1] > _LARGE_PIXELS
-        with _LARGE_DECODE if is_large else nullcontext(), self._opened() as image:
-            reduced = _reduced(image, 2 ** self.halvings(at_least))
-            self._is_sound = True
-            return np.asarray(reduced if self._turn is None else reduced.transpose(self._turn))
+        try:
+            pixels = self._decoded(self._file, at_least)
+        except InvalidRequest:
+            if not (self._is_jpeg and self._restore_end()):
+                raise
+            pixels = self._decoded(self._file, at_least)
+        self._is_sound = True
+        return pixels
 
     def halvings(self, at_least: tuple[float, float]) -> int:
         spare = min(self.size[0] / at_least[0], self.size[1] / at_least[1])
@@ -100,64 +114,66 @@ class Photo:
         return max(0, math.floor(math.log2(spare)), math.ceil(math.log2(excess)))
 
     def verify(self) -> None:
-        """Fail as `pixels` would on a damaged file, at the least cost."""
+        """Fail as `pixels` would on a damaged file, at little cost."""
         if not self._is_sound:
-            self.pixels((1, 1))
+            self.pixels((32, 32))
 
-    @contextmanager
-    def _opened(self) -> Iterator[Image.Image]:
-        try:
-            yield Image.open(io.BytesIO(self.data), formats=FORMATS)
-        except UnidentifiedImageError:
-            raise InvalidRequest(
-                "image", f"The file is not an image. Send one of {', '.join(FORMATS)}."
-            ) from None
-        except Image.DecompressionBombError:
-            raise _too_large("too many") from None
-        except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError):
-            raise InvalidRequest(
-                "image", "The image is truncated or damaged. Send the whole file."
-            ) from None
+    def _decoded(self, file: bytes, at_least: tuple[float, float]) -> Pixels:
+        factor, whole = 2 ** self.halvings(at_least), self.size[0] * self.size[1]
+        # The result is copied about three times on its way to an array.
+        with _DECODING.taking(whole + 3 * whole // factor**2), _opened(file) as image:
+            small = reduced(image, file, factor)
+            return np.asarray(small if self._turn is None else small.transpose(self._turn))
+
+    def _restore_end(self) -> bool:
+        """Add a JPEG's end marker, if it lacks no more: then noise after it changes no pixel."""
+        body = self._file.rstrip(b"\xff")
+        ended, noisy = body + _JPEG_END, body + b"\xaa" * 16 + _JPEG_END * self._is_progressive
+        with suppress(InvalidRequest):
+            if np.array_equal(self._decoded(ended, self.size), self._decoded(noisy, self.size)):
+                self._file = ended
+                return True
+        return False
 
 
-def _orientation(image: Image.Image, data: bytes) -> int:
-    # Pillow turns a TIFF itself, and decodes a whole PNG to look for EXIF after its pixels.
-    has_none = (
-        image.format == "PNG" and b"eXIf" not in data and b"Raw profile type exif" not in data
-    )
-    if image.format == "TIFF" or has_none:
+@contextmanager
+def _opened(file: bytes) -> Iterator[Image.Image]:
+    try:
+        with closing(Image.open(io.BytesIO(file), formats=FORMATS)) as image:
+            yield image
+    except UnidentifiedImageError:
+        raise InvalidRequest(
+            "image", f"The file is not an image. Send one of {', '.join(FORMATS)}."
+        ) from None
+    except Image.DecompressionBombError:
+        raise _too_large("too many pixels (max_pixels)") from None
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError):
+        raise InvalidRequest(
+            "image", "The image is truncated or damaged. Send the whole file."
+        ) from None
+
+
+def _check_size(image: Image.Image, max_pixels: int) -> None:
+    width, height = image.size
+    if image.format == "TIFF":  # It is decoded by the tile, and a tile may be the larger.
+        width = max(width, image.getexif().get(ExifTags.Base.TileWidth, 0))
+        height = max(height, image.getexif().get(ExifTags.Base.TileLength, 0))
+    if width * height > max_pixels:
+        raise _too_large(f"{width}x{height} pixels, over the limit of {max_pixels:,} (max_pixels)")
+    if max(width, height) > _MOST_TO_A_SIDE:
+        raise _too_large(f"a side of more than {_MOST_TO_A_SIDE:,} pixels")
+
+
+def _orientation(image: Image.Image) -> int:
+    if image.format == "TIFF":  # Pillow turns it itself.
         return 1
-    return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    # A PNG's own method decodes it all, in case EXIF follows the pixels.
+    exif = Image.Image.getexif(image) if image.format == "PNG" else image.getexif()
+    return int(exif.get(ExifTags.Base.Orientation, 1))
 
 
 def _too_large(amount: str) -> LimitExceeded:
     return LimitExceeded(
         "image",
-        f"The photo has {amount} pixels (max_pixels). "
-        "Send a smaller copy, with image_size set to the original's.",
+        f"The photo has {amount}. Send a smaller copy, with image_size set to the original's.",
     )
-
-
-def _reduced(image: Image.Image, factor: int) -> Image.Image:
-    """Shrink by `factor`. A JPEG does up to 8 of it while decoding, which is much cheaper."""
-    width, height = image.size
-    drafted = image.draft(None, (max(1, width // factor), max(1, height // factor)))
-    if drafted:
-        factor //= round(width / drafted[1][2])
-    image = _opaque(image)
-    return (image.reduce(factor) if factor > 1 else image).convert("RGB")
-
-
-def _opaque(image: Image.Image) -> Image.Image:
-    """8-bit grey or RGB, with anything transparent shown over white."""
-    if image.mode.startswith("I"):
-        return Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
-    if image.mode == "F":
-        white = 1 if np.asarray(image).max() <= 1 else 255
-        return image.point(lambda value: value * (255 / white)).convert("L")
-    if image.has_transparency_data:
-        overlay = image if image.mode == "RGBA" else image.convert("RGBA")
-        backdrop = Image.new("RGB", image.size, "white")
-        backdrop.paste(overlay, mask=overlay)
-        return backdrop
-    return image if image.mode in ("RGB", "L") else image.convert("RGB")
