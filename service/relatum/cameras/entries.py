@@ -4,6 +4,7 @@
 """
 
 import hashlib
+from time import time as clock
 
 import numpy as np
 
@@ -43,6 +44,14 @@ def entries_of(scene: Scene, features: Floats, model: int, time: float) -> Array
     entries["xyxy"], entries["score"] = scene.xyxy, scene.confidences
     entries["features"] = features
     return entries
+
+
+def horizon(time: float) -> float:
+    """When a frame of this time is stored, any frame dated after this has a wrong clock.
+
+    A full bank drops those first. They would never grow old, and would crowd out the true ones.
+    """
+    return max(time, clock()) + SHORT_SECONDS
 
 
 def kept(frame: Array, term: Term) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from relatum.arrays import Array
-from relatum.cameras.entries import CAPACITY, ENTRY
+from relatum.cameras.entries import CAPACITY, ENTRY, horizon
 from relatum.cameras.store import FORMAT_VERSION, too_many_cameras
 from relatum.contract.camera import Term
 from relatum.errors import SetupError, StoreError
@@ -20,21 +20,23 @@ except ImportError:
 _PREFIX = f"relatum:v{FORMAT_VERSION}"
 _CAMERAS = f"{_PREFIX}:cameras"
 _WRITE = """
-local camera, limit, frame, time = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
+local camera, limit, frame, time, horizon = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4], ARGV[5]
 if redis.call('SISMEMBER', KEYS[1], camera) == 0 and redis.call('SCARD', KEYS[1]) >= limit then
     return 0
 end
 redis.call('SADD', KEYS[1], camera)
 for bank = 0, (#KEYS - 1) / 3 - 1 do
     local frames, times, bytes = unpack(KEYS, 2 + 3 * bank)
-    local entries, capacity = ARGV[5 + 2 * bank], tonumber(ARGV[6 + 2 * bank])
+    local entries, capacity = ARGV[6 + 2 * bank], tonumber(ARGV[7 + 2 * bank])
     local size = redis.call('INCRBY', bytes, #entries - redis.call('HSTRLEN', frames, frame))
     redis.call('HSET', frames, frame, entries)
     redis.call('ZADD', times, time, frame)
     while size > capacity do
-        local oldest = redis.call('ZPOPMIN', times)[1]
-        size = redis.call('DECRBY', bytes, redis.call('HSTRLEN', frames, oldest))
-        redis.call('HDEL', frames, oldest)
+        local dropped = redis.call('ZRANGEBYSCORE', times, '(' .. horizon, '+inf', 'LIMIT', 0, 1)[1]
+            or redis.call('ZRANGE', times, 0, 0)[1]
+        size = redis.call('DECRBY', bytes, redis.call('HSTRLEN', frames, dropped))
+        redis.call('HDEL', frames, dropped)
+        redis.call('ZREM', times, dropped)
     end
 end
 return 1
@@ -52,7 +54,13 @@ class RedisStore:
         self._redis: Any = redis.Redis.from_url(url, socket_timeout=5, socket_connect_timeout=5)
         self._write = self._redis.register_script(_WRITE)
         with _reaching():
-            self._redis.ping()
+            memory = self._redis.info("memory")
+        # The `volatile-` policies touch only keys that expire, and none of these do.
+        if memory.get("maxmemory") and memory["maxmemory_policy"].startswith("allkeys"):
+            raise SetupError(
+                f"Redis's maxmemory-policy is {memory['maxmemory_policy']}, so it would silently "
+                "drop parts of camera memory. Set it to noeviction."
+            )
 
     def read(self, camera: str, term: Term) -> Array:
         with _reaching():
@@ -66,6 +74,7 @@ class RedisStore:
             self._max_cameras,
             f"{int(first['frame']):014x}",
             float(first["time"]),
+            horizon(float(first["time"])),
         ]
         for term, entries in frame.items():
             keys += _keys(camera, term)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from relatum.arrays import Array
-from relatum.cameras.entries import CAPACITY, ENTRY
+from relatum.cameras.entries import CAPACITY, ENTRY, horizon
 from relatum.cameras.store import FORMAT_VERSION, too_many_cameras
 from relatum.contract.camera import Term
 from relatum.errors import SetupError, StoreError
@@ -26,6 +26,7 @@ CREATE TABLE IF NOT EXISTS frames (
 PRAGMA user_version = {FORMAT_VERSION};
 """
 _BANK = "FROM frames WHERE camera = ? AND term = ?"
+_FIRST = "ORDER BY time, frame LIMIT 1"
 
 
 class SqliteStore:
@@ -60,28 +61,34 @@ class SqliteStore:
             ):
                 raise too_many_cameras(self._max_cameras)
             for term, entries in frame.items():
-                key = camera, term, float(entries["time"][0]), int(entries["frame"][0])
+                time = float(entries["time"][0])
+                key = camera, term, time, int(entries["frame"][0])
                 db.execute("REPLACE INTO frames VALUES (?, ?, ?, ?, ?)", (*key, entries.tobytes()))
-                self._trim(camera, term)
+                self._trim((camera, term), horizon(time))
 
     def delete(self, camera: str) -> bool:
         with self._transaction() as db:
             db.execute("DELETE FROM frames WHERE camera = ?", (camera,))
-            return db.execute("DELETE FROM cameras WHERE camera = ?", (camera,)).rowcount > 0
+            found = db.execute("DELETE FROM cameras WHERE camera = ?", (camera,)).rowcount > 0
+            db.commit()
+            # Until it is emptied, the write-ahead log holds the pages as they were.
+            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise StoreError("Another program is reading camera memory. Delete it again.")
+            return found
 
     def close(self) -> None:
         with self._lock:
             self._db.close()
 
-    def _trim(self, camera: str, term: Term) -> None:
-        bank, oldest = (
-            (camera, term),
-            f"SELECT time, frame, length(entries) {_BANK} ORDER BY time, frame",
-        )
-        (size,) = self._db.execute(f"SELECT sum(length(entries)) {_BANK}", bank).fetchone()
-        while size > CAPACITY[term] * ENTRY.itemsize:
-            time, frame, length = self._db.execute(f"{oldest} LIMIT 1", bank).fetchone()
-            self._db.execute(f"DELETE {_BANK} AND time = ? AND frame = ?", (*bank, time, frame))
+    def _trim(self, bank: tuple[str, Term], horizon: float) -> None:
+        db, frames = self._db, f"SELECT time, frame, length(entries) {_BANK}"
+        (size,) = db.execute(f"SELECT sum(length(entries)) {_BANK}", bank).fetchone()
+        while size > CAPACITY[bank[1]] * ENTRY.itemsize:
+            time, frame, length = (
+                db.execute(f"{frames} AND time > ? {_FIRST}", (*bank, horizon)).fetchone()
+                or db.execute(f"{frames} {_FIRST}", bank).fetchone()
+            )
+            db.execute(f"DELETE {_BANK} AND time = ? AND frame = ?", (*bank, time, frame))
             size -= length
 
     @contextmanager

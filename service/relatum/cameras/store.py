@@ -17,8 +17,8 @@ class Store(Protocol):
         """A bank's entries, in no order."""
 
     def write(self, camera: str, frame: Mapping[Term, Array]) -> None:
-        """Add one frame to both banks at once, in place of any copy of it, and drop the oldest
-        frames that no longer fit."""
+        """Add one frame to both banks at once, in place of any copy of it, and drop the frames
+        that no longer fit: those beyond its `horizon`, and then the oldest."""
 
     def delete(self, camera: str) -> bool:
         """Forget a camera. False if there was nothing to forget."""

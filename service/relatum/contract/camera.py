@@ -1,5 +1,6 @@
 """The parts of the contract for fixed cameras."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -16,6 +17,14 @@ class Camera(Input):
 
     id: CameraId
     time: AwareDatetime = Field(strict=False, description="ISO 8601, with a zone.")
+
+    @field_validator("time", mode="before")
+    @classmethod
+    def _written_as_a_date(cls, time: object) -> object:
+        """Pydantic reads any number as a time since 1970, and so 20270105083000 as in 2612."""
+        if not re.match(r"\d{4}-\d\d-", str(time)):
+            raise ValueError("this is not an ISO 8601 time")
+        return time
 
     @field_validator("time")
     @classmethod
