@@ -1,13 +1,17 @@
 """A photo alone."""
 
 import json
+import shutil
+import subprocess
 
 import httpx
 import numpy as np
 import pytest
 
+from relatum.detector import CHECKSUM, CLASSES, GRAPH, exported_detector
 from relatum.example import EXAMPLE_PHOTO
 from relatum.scene.boxes import iou
+from relatum.settings import cache_folder
 from tests.helpers import OBJECTS, PHOTO, answer, read_lines, run, scores
 
 
@@ -23,8 +27,7 @@ def test_objects_are_found_listed_and_ranked_with_their_confidences(http):
     assert found[0]["label"] == "person"
     assert iou(np.array(found[0]["box"]), np.array(OBJECTS[0]["box"])) > 0.8
     assert 2 <= len(found) <= 50
-    again = [{name: item[name] for name in ("label", "box", "score")} for item in found]
-    assert scores(answer(http, {"model": "spatial", "objects": again}, PHOTO)) == scores(response)
+    assert scores(answer(http, {"model": "spatial", "objects": found}, PHOTO)) == scores(response)
 
 
 def test_detections_follow_the_requests_convention(http):
@@ -35,7 +38,7 @@ def test_detections_follow_the_requests_convention(http):
 
 
 def test_an_empty_list_is_not_a_request_to_detect(http):
-    assert "objects" not in answer(http, {"objects": []}, PHOTO)
+    assert "objects" not in answer(http, {"model": "spatial", "objects": []}, PHOTO)
 
 
 def test_the_commands_take_a_bare_photo_and_a_folder(http, detector_server, tmp_path):
@@ -58,3 +61,23 @@ def test_the_commands_take_a_bare_photo_and_a_folder(http, detector_server, tmp_
     )
     results = sorted(read_lines(tmp_path / "out.jsonl"), key=lambda item: item["id"])
     assert results == [expected | {"id": "a.JPG"}, expected | {"id": "more/a.jpg"}]
+
+
+@pytest.mark.parametrize("name", [GRAPH, CHECKSUM, CLASSES])
+def test_a_cached_file_that_is_missing_or_damaged_is_exported_again(tmp_path, monkeypatch, name):
+    original = exported_detector(cache_folder())
+    folder, exports = tmp_path / original.relative_to(cache_folder()), []
+
+    def export(command, **_):
+        exports.append(shutil.copytree(original, folder, dirs_exist_ok=True))
+        return subprocess.CompletedProcess(command, 0)
+
+    monkeypatch.setattr(subprocess, "run", export)
+    exported_detector(tmp_path)
+    (folder / name).unlink()
+    exported_detector(tmp_path)
+    (folder / name).write_bytes(b"\xff\n")
+    for _ in range(2):
+        exported_detector(tmp_path)
+    assert len(exports) == 3
+    shutil.rmtree(folder)

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 REPOSITORY = "facebook/detr-resnet-50"
 GRAPH, CHECKSUM, CLASSES = "detector.onnx", "detector.sha256", "classes.txt"
+CLASSES_SHA256 = "fa3f5290a346d558d4238f4030494f0ed5d24d36ec6d3a3a0ef12c4e0d4b7c33"
 SIZE = 640
 """Photos are stretched to a square of this side. One shape keeps the graph wholly on CUDA."""
 MOST_OBJECTS = 50
@@ -115,5 +116,10 @@ def exported_detector(cache: Path, size: int = SIZE) -> Path:
 
 
 def _intact(folder: Path) -> bool:
-    graph, checksum = folder / GRAPH, folder / CHECKSUM
-    return graph.exists() and checksum.exists() and checksum.read_text() == sha256_of(graph)
+    try:
+        return (
+            sha256_of(folder / CLASSES) == CLASSES_SHA256
+            and sha256_of(folder / GRAPH).encode() == (folder / CHECKSUM).read_bytes()
+        )
+    except FileNotFoundError:
+        return False

@@ -46,5 +46,5 @@ def export_detector(folder: Path, size: int) -> None:
     graph = export_graph(network, samples, ["chances", "cxcywh"], axes={})
     with replacing(folder / GRAPH) as scratch:
         scratch.write_bytes(graph)
-    (folder / CLASSES).write_text("\n".join(network.classes), encoding="utf-8")
+    (folder / CLASSES).write_bytes("\n".join(network.classes).encode())
     (folder / CHECKSUM).write_text(sha256_of(folder / GRAPH))
