@@ -9,34 +9,21 @@ paths:
       summary: Relationships
       description: Rank the triplets of one scene.
       operationId: relationships
-      requestBody:
-        content:
-          application/json:
-            schema:
-              $ref: '#/components/schemas/Request'
-          multipart/form-data:
-            schema:
-              properties:
-                image:
-                  type: string
-                  format: binary
-                request:
-                  $ref: '#/components/schemas/Request'
-              additionalProperties: false
-              type: object
-            encoding:
-              request:
-                contentType: application/json
-        required: true
       responses:
         '200':
           description: The answer.
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Response'
+                $ref: '#/components/schemas/Answer'
         '401':
           description: The API key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '408':
+          description: The upload stalled.
           content:
             application/problem+json:
               schema:
@@ -60,7 +47,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: The device or the camera memory has failed.
+          description: The device or the camera memory has failed, or the GPU's memory is full.
           content:
             application/problem+json:
               schema:
@@ -74,25 +61,36 @@ paths:
       security:
       - {}
       - key: []
+      parameters:
+      - name: X-Request-ID
+        in: header
+        description: Names the call in the server's log, and comes back in the reply.
+        schema:
+          type: string
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Request'
+          multipart/form-data:
+            schema:
+              type: object
+              properties:
+                image:
+                  type: string
+                  format: binary
+                request:
+                  $ref: '#/components/schemas/Request'
+              additionalProperties: false
+            encoding:
+              request:
+                contentType: application/json
   /v1/relationships/batch:
     post:
       summary: Batch
       description: Answer several requests, with an error for each one that fails.
       operationId: batch
-      requestBody:
-        content:
-          application/json:
-            schema:
-              properties:
-                items:
-                  items:
-                    $ref: '#/components/schemas/Request'
-                  type: array
-              additionalProperties: false
-              type: object
-              required:
-              - items
-        required: true
       responses:
         '200':
           description: The answer.
@@ -106,6 +104,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '408':
+          description: The upload stalled.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '413':
           description: The body is too large.
           content:
@@ -125,7 +129,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: The device or the camera memory has failed.
+          description: The device or the camera memory has failed, or the GPU's memory is full.
           content:
             application/problem+json:
               schema:
@@ -139,35 +143,40 @@ paths:
       security:
       - {}
       - key: []
+      parameters:
+      - name: X-Request-ID
+        in: header
+        description: Names the call in the server's log, and comes back in the reply.
+        schema:
+          type: string
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                items:
+                  type: array
+                  items:
+                    $ref: '#/components/schemas/Request'
+              additionalProperties: false
+              required:
+              - items
   /v1/relationships/render:
     post:
       summary: Render
       description: Draw the answer over the photo.
       operationId: render
-      requestBody:
-        content:
-          application/json:
-            schema:
-              $ref: '#/components/schemas/Request'
-          multipart/form-data:
-            schema:
-              properties:
-                image:
-                  type: string
-                  format: binary
-                request:
-                  $ref: '#/components/schemas/Request'
-              additionalProperties: false
-              type: object
-            encoding:
-              request:
-                contentType: application/json
-        required: true
       responses:
         '200':
           description: The answer.
           content:
             image/png:
+              schema:
+                type: string
+                format: binary
+            application/octet-stream:
               schema:
                 type: string
                 format: binary
@@ -177,6 +186,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '408':
+          description: The upload stalled.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '413':
           description: The body is too large.
           content:
@@ -196,7 +211,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: The device or the camera memory has failed.
+          description: The device or the camera memory has failed, or the GPU's memory is full.
           content:
             application/problem+json:
               schema:
@@ -210,6 +225,31 @@ paths:
       security:
       - {}
       - key: []
+      parameters:
+      - name: X-Request-ID
+        in: header
+        description: Names the call in the server's log, and comes back in the reply.
+        schema:
+          type: string
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Request'
+          multipart/form-data:
+            schema:
+              type: object
+              properties:
+                image:
+                  type: string
+                  format: binary
+                request:
+                  $ref: '#/components/schemas/Request'
+              additionalProperties: false
+            encoding:
+              request:
+                contentType: application/json
   /v1/models:
     get:
       summary: Models
@@ -263,7 +303,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: The device or the camera memory has failed.
+          description: The device or the camera memory has failed, or the GPU's memory is full.
           content:
             application/problem+json:
               schema:
@@ -298,7 +338,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: The device or the camera memory has failed.
+          description: The device or the camera memory has failed, or the GPU's memory is full.
           content:
             application/problem+json:
               schema:
@@ -323,7 +363,7 @@ paths:
                     const: ok
                 additionalProperties: false
         '503':
-          description: The device or the camera memory has failed.
+          description: The device or the camera memory has failed, or the GPU's memory is full.
           content:
             application/problem+json:
               schema:
@@ -346,7 +386,7 @@ paths:
                     const: ok
                 additionalProperties: false
         '503':
-          description: The device or the camera memory has failed.
+          description: The device or the camera memory has failed, or the GPU's memory is full.
           content:
             application/problem+json:
               schema:
@@ -475,7 +515,7 @@ components:
           description: In the order of the requests.
           items:
             anyOf:
-            - $ref: '#/components/schemas/Response'
+            - $ref: '#/components/schemas/Answer'
             - $ref: '#/components/schemas/Failure'
           title: Items
           type: array
@@ -617,6 +657,12 @@ components:
           exclusiveMinimum: 0
           title: Max Body Bytes
           type: integer
+        max_answer_bytes:
+          default: 67108864
+          description: Bytes in a JSON reply.
+          exclusiveMinimum: 0
+          title: Max Answer Bytes
+          type: integer
         max_pixels:
           default: 80000000
           description: Pixels in a photo.
@@ -636,7 +682,7 @@ components:
           title: Max Batch Items
           type: integer
         max_crops:
-          default: 512
+          default: 2048
           description: Backbone passes for one scene.
           exclusiveMinimum: 0
           title: Max Crops
@@ -761,6 +807,14 @@ components:
           default: null
           description: Your own name for the object, echoed.
           title: Id
+        index:
+          anyOf:
+          - minimum: 0
+            type: integer
+          - type: 'null'
+          default: null
+          description: Ignored, so that a response's objects can be sent back as they are.
+          title: Index
       required:
       - box
       title: Object
@@ -972,7 +1026,70 @@ components:
         image_size:
         - 512
         - 512
-    Response:
+    ScoredEntity:
+      description: An object that the server detected or refined.
+      properties:
+        index:
+          description: Its position in `objects`.
+          title: Index
+          type: integer
+        label:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Label
+        box:
+          items:
+            anyOf:
+            - type: integer
+            - type: number
+          title: Box
+          type: array
+        id:
+          anyOf:
+          - maxLength: 1024
+            type: string
+          - type: integer
+          - type: 'null'
+          default: null
+          title: Id
+        score:
+          title: Score
+          type: number
+      required:
+      - index
+      - label
+      - box
+      - score
+      title: ScoredEntity
+      type: object
+    Triplet:
+      properties:
+        subject:
+          $ref: '#/components/schemas/Entity'
+        predicate:
+          title: Predicate
+          type: string
+        object:
+          $ref: '#/components/schemas/Entity'
+        score:
+          description: The chance that a person labelling the photo writes this.
+          title: Score
+          type: number
+        attention:
+          anyOf:
+          - $ref: '#/components/schemas/Attention'
+          - type: 'null'
+          default: null
+          description: With `attention`.
+      required:
+      - subject
+      - predicate
+      - object
+      - score
+      title: Triplet
+      type: object
+    Answer:
       properties:
         id:
           anyOf:
@@ -1051,7 +1168,7 @@ components:
       - warnings
       - labels
       - triplets
-      title: Response
+      title: Answer
       type: object
       examples:
       - id: null
@@ -1106,69 +1223,6 @@ components:
             - 512
             id: null
           score: 0.24298497075087658
-    ScoredEntity:
-      description: An object that the server detected or refined.
-      properties:
-        index:
-          description: Its position in `objects`.
-          title: Index
-          type: integer
-        label:
-          anyOf:
-          - type: string
-          - type: 'null'
-          title: Label
-        box:
-          items:
-            anyOf:
-            - type: integer
-            - type: number
-          title: Box
-          type: array
-        id:
-          anyOf:
-          - maxLength: 1024
-            type: string
-          - type: integer
-          - type: 'null'
-          default: null
-          title: Id
-        score:
-          title: Score
-          type: number
-      required:
-      - index
-      - label
-      - box
-      - score
-      title: ScoredEntity
-      type: object
-    Triplet:
-      properties:
-        subject:
-          $ref: '#/components/schemas/Entity'
-        predicate:
-          title: Predicate
-          type: string
-        object:
-          $ref: '#/components/schemas/Entity'
-        score:
-          description: The chance that a person labelling the photo writes this.
-          title: Score
-          type: number
-        attention:
-          anyOf:
-          - $ref: '#/components/schemas/Attention'
-          - type: 'null'
-          default: null
-          description: With `attention`.
-      required:
-      - subject
-      - predicate
-      - object
-      - score
-      title: Triplet
-      type: object
   securitySchemes:
     key:
       type: http

@@ -27,6 +27,9 @@ class Server:
     def megabytes(self) -> float:
         return psutil.Process(self.process.pid).memory_info().rss / 1e6
 
+    def reset_peak(self) -> None:
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
+
     def peak_megabytes(self) -> float:
         """The kernel's own high-water mark, which no sampling can miss. Linux only."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -64,6 +67,17 @@ def serving(
     port = port or free_port()
     with running([*RELATUM, "serve", "--port", port, *options], port, env=env) as server:
         yield server
+
+
+@contextmanager
+def connected(
+    server: Server, head: str | None, body: bytes = b"", path: str = "/v1/relationships"
+) -> Iterator[socket.socket]:
+    """A raw connection, for calls that an HTTP client won't make. With no `head`, no POST."""
+    with socket.create_connection(("127.0.0.1", httpx.URL(server.url).port), 60) as connection:
+        start = "" if head is None else f"POST {path} HTTP/1.1\r\nHost: localhost\r\n{head}\r\n\r\n"
+        connection.sendall(start.encode() + body)
+        yield connection
 
 
 def _wait_until_ready(server: Server, path: str, seconds: float = 600) -> None:

@@ -52,6 +52,14 @@ class Overloaded(RelatumError):
     """There is no room for the request now. It may be sent again."""
 
 
+class OutOfMemory(RelatumError):
+    """The GPU has no room for this request now. It still works."""
+
+
+class Stalled(RelatumError):
+    """The caller stopped sending."""
+
+
 class Cancelled(RelatumError):
     """Nobody is waiting for the answer any more."""
 
@@ -66,6 +74,10 @@ def quote(text: str, length: int = 60) -> str:
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid name nearest to a misspelt one."""
-    nearest = get_close_matches(name[:60].lower(), list(valid), n=1, cutoff=0)
-    return f"Did you mean {nearest[0]!r}?" if nearest else ""
+    """A sentence that offers the valid name close to a misspelt one, or else the choice."""
+    names = list(valid)
+    if close := get_close_matches(name[:60].lower(), names, n=1, cutoff=0.7):
+        return f"Did you mean {close[0]!r}?"
+    if len(names) > 30:
+        return f"None of the {len(names)} valid names is close."
+    return f"Choose from: {', '.join(names)}."

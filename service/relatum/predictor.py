@@ -42,7 +42,7 @@ class Predictor:
         bundles = {b.manifest.name: b for b in find_bundles(settings.models, settings.only)}
         self.default = default_model(bundles, settings.default_model)
         encoders = encoders or Encoders(
-            open_runtime(settings.device, settings.threads),
+            open_runtime(settings.device, settings.threads, settings.gpu_memory),
             Hub(settings.cache, settings.weights),
             settings.precision,
         )
@@ -121,7 +121,7 @@ class Predictor:
 
     @property
     def healthy(self) -> bool:
-        return all(batcher.healthy for batcher in self.batchers)
+        return self.runtime.healthy and all(batcher.healthy for batcher in self.batchers)
 
     def close(self) -> None:
         for batcher in self.batchers:

@@ -9,7 +9,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from relatum.contract.limits import Limits
 from relatum.errors import SetupError
-from relatum.runtime.session import DeviceChoice, Precision
+from relatum.runtime.session import GPU_MEMORY, DeviceChoice, Precision
 
 
 def _default_cache() -> Path:
@@ -37,6 +37,9 @@ class Settings(BaseSettings, Limits):
     threads: int | None = Field(
         default=None, gt=0, description="For the encoders: every usable core by default."
     )
+    gpu_memory: float = Field(
+        default=GPU_MEMORY, gt=0, description="GiB that all weights and tensors on a GPU may take."
+    )
     detector: bool = Field(default=False, description="Detect objects where none are given.")
     memory: str | None = Field(
         default=None, description="Where camera memory lives: an SQLite file, or a redis:// URL."
@@ -55,6 +58,9 @@ class Settings(BaseSettings, Limits):
         default=32, gt=0, description="Requests with photos, running or waiting."
     )
     deadline: float = Field(default=120.0, gt=0, description="Seconds from arrival to answer.")
+    max_stall: float = Field(
+        default=20.0, gt=0, description="Seconds that a caller may stop sending or reading for."
+    )
 
     @classmethod
     def read(cls, **given: Any) -> Self:

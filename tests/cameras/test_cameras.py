@@ -5,17 +5,21 @@ import sqlite3
 import struct
 import subprocess
 from contextlib import closing
+from urllib.parse import quote
 
 import httpx
 import numpy as np
 import pytest
 import redis
 import torch
+from starlette.testclient import TestClient
 
 from relatum.cameras.entries import CAPACITY, ENTRY, recalled
 from relatum.cameras.refiner import open_store
 from relatum.errors import LimitExceeded, SetupError, StoreError
-from tests.helpers import OBJECTS, PHOTO, answer, post, problem, program, scores, wait_for
+from relatum.http.app import create_app
+from relatum.settings import Settings
+from tests.helpers import OBJECTS, PATH, PHOTO, answer, post, problem, program, scores, wait_for
 from tests.servers import free_port, serving
 
 
@@ -73,6 +77,42 @@ def test_a_bank_keeps_the_newest_frames_once_whatever_their_order(store):
         store.write("a", frame(time, 400))
     assert set(store.read("a", "short")["time"]) == {29, 30}
     assert sorted(store.read("a", "long")["time"][::400]) == list(range(10, 31))
+
+
+def test_frames_from_a_wrong_clock_do_not_crowd_out_the_true_ones(store):
+    future = 20_270_105_083
+    for time in range(future, future + 5):
+        store.write("a", frame(time, 400))
+    assert set(store.read("a", "short")["time"]) == {future + 3, future + 4}
+    for time in (1, 2):
+        store.write("a", frame(time, 400))
+    assert set(store.read("a", "short")["time"]) == {1, 2}
+
+
+def test_a_deleted_camera_leaves_nothing_on_disk(tmp_path):
+    def traces():
+        files = [path.read_bytes() for path in tmp_path.iterdir()]
+        return [any(mark in file for file in files) for mark in (b"north-gate", b"secret" * 20)]
+
+    with closing(open_store(str(tmp_path / "m.db"), 2)) as store:
+        for time in range(1, 60):
+            made = entries(time, 50)
+            made["features"] = np.frombuffer((b"secret" * 22)[:128], "<f2")
+            store.write("north-gate", dict.fromkeys(CAPACITY, made))
+            store.write("other", frame(time))
+        assert traces() == [True, True]
+        store.delete("north-gate")
+        assert traces() == [False, False]
+        assert len(store.read("other", "long")) == 59
+
+
+def test_a_redis_that_would_evict_is_refused(redis_url):
+    client = redis.Redis.from_url(redis_url)
+    client.config_set("maxmemory", "100mb", "maxmemory-policy", "volatile-lru")
+    open_store(redis_url, 1).close()
+    client.config_set("maxmemory-policy", "allkeys-lru")
+    with pytest.raises(SetupError, match="noeviction"):
+        open_store(redis_url, 1)
 
 
 def test_cameras_never_mix_and_are_bounded_in_number(store):
@@ -139,6 +179,32 @@ def test_memory_refines_survives_a_kill_and_can_be_deleted(camera_bundle, tmp_pa
         assert answer(http, seen_by("gate/2", 5), PHOTO) == first
 
 
+@pytest.fixture
+def app(camera_bundle, tmp_path):
+    settings = Settings(models=camera_bundle, memory=str(tmp_path / "m.db"))
+    with TestClient(create_app(settings)) as http:
+        yield http
+
+
+def test_any_id_that_is_accepted_can_be_deleted(camera_bundle, tmp_path):
+    options = ("--models", camera_bundle, "--memory", tmp_path / "cameras.db")
+    with serving(*options) as server, httpx.Client(base_url=server.url) as http:
+        for camera in ("north\ngate", "gate\n", "/a//b/", "50% ?#", "źrebię\0"):
+            path = f"/v1/cameras/{quote(camera, safe='')}"
+            answer(http, seen_by(camera, 0), PHOTO)
+            assert http.get(path).json()["id"] == camera
+            assert [http.delete(path).status_code for _ in "12"] == [204, 404]
+
+
+def test_a_failed_render_stores_no_frame(app, monkeypatch):
+    with monkeypatch.context() as broken:
+        broken.setattr("relatum.http.service.render_png", lambda *_: 1 / 0)
+        problem(post(app, seen_by("gate", 0), PHOTO, f"{PATH}/render"), 500)
+    problem(app.get("/v1/cameras/gate"), 404)
+    assert post(app, seen_by("gate", 0), PHOTO, f"{PATH}/render").is_success
+    assert app.get("/v1/cameras/gate").json()["long_term"]["frames"] == 1
+
+
 def test_replicas_share_memory_through_redis(camera_bundle, redis_url):
     options = ("--models", camera_bundle, "--memory", redis_url)
     with serving(*options) as one, serving(*options) as other:
@@ -179,4 +245,5 @@ def test_the_service_computes_what_training_scored(camera_bundle, tmp_path):
             served += predictor.predict(request, shot.path.read_bytes()).objects
     assert [item.score for item in served] == pytest.approx(trained, abs=2e-3)
     assert max(served, key=lambda item: item.score).label == "astronaut"
-    assert 0 <= json.loads((run / "metrics.json").read_text())["ap_memory"] <= 100
+    # Every frame shows the one astronaut plainly, so a head that learnt anything ranks it first.
+    assert json.loads((run / "metrics.json").read_text())["ap_memory"] > 90

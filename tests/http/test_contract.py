@@ -115,6 +115,32 @@ def test_a_wrong_field_is_named_with_advice(http, change, field, advice):
     assert advice in found["detail"]
 
 
+@pytest.mark.parametrize(
+    ("change", "advice"),
+    [
+        ({"void": 1}, "Choose from: id, image"),
+        ({"model": "resnet"}, "Choose from: "),
+        ({"predicates": ["juggle"]}, "valid names is close"),
+    ],
+)
+def test_no_far_fetched_name_is_suggested(http, change, advice):
+    detail = problem(post(http, SPATIAL | change))["detail"]
+    assert advice in detail
+    assert "Did you mean" not in detail
+
+
+@pytest.mark.parametrize("time", ["20270105083000", 20270105083000, "20270105", 1799137800.5])
+def test_a_number_is_never_guessed_to_be_a_time(http, time):
+    found = problem(post(http, SPATIAL | {"camera": {"id": "a", "time": time}}))
+    assert (found["field"], "zone" in found["detail"]) == ("camera.time", True)
+
+
+def test_a_responses_objects_can_be_sent_back(http):
+    (best,) = answer(http, SPATIAL | {"top_k": 1})["triplets"]
+    again = answer(http, SPATIAL | {"objects": [best["object"], best["subject"]], "top_k": 1})
+    assert again["triplets"][0]["subject"] == best["subject"] | {"index": 1}
+
+
 def test_a_batch_answers_around_a_bad_item(http):
     items = [SPATIAL, SPATIAL | {"id": "bad", "top_k": 0}, 7, SPATIAL | {"id": "last"}]
     good, bad, odd, last = post(http, {"items": items}, path=f"{PATH}/batch").json()["items"]

@@ -1,15 +1,15 @@
 """Overload, deadlines, keys, logs and shutdown."""
 
 import json
-import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import httpx
 import pytest
 from starlette.testclient import TestClient
 
 from relatum.http.app import create_app
+from relatum.settings import Settings
 from tests.helpers import (
     OBJECTS,
     PATH,
@@ -23,22 +23,12 @@ from tests.helpers import (
     random_objects,
     wait_for,
 )
-from tests.servers import serving
+from tests.servers import connected, free_port, running, serving
 
-SLOW = {"objects": random_objects(30), "top_k": 400, "image": b64(PHOTO)}
+SLOW = {"model": "cat", "objects": random_objects(30), "top_k": 400, "image": b64(PHOTO)}
+QUICK = {"model": "cat", "objects": OBJECTS, "top_k": 1}
+ONLY = ("--only", "cat,spatial")
 DEPTH = "relatum_queue_depth{"
-
-
-@contextmanager
-def connected(server, head, body=b""):
-    """A raw connection, for calls that an HTTP client won't make."""
-    with socket.create_connection(
-        ("127.0.0.1", httpx.URL(server.url).port), timeout=30
-    ) as connection:
-        connection.sendall(
-            f"POST {PATH} HTTP/1.1\r\nHost: localhost\r\n{head}\r\n\r\n".encode() + body
-        )
-        yield connection
 
 
 def slow_call(server, head=""):
@@ -50,7 +40,7 @@ def slow_call(server, head=""):
 def strict():
     options = ("--max-queue", 2, "--max-body-bytes", 500_000, "--max-batch-items", 2)
     with (
-        serving(*options, env={"RELATUM_API_KEY": "sesame"}) as server,
+        serving(*ONLY, *options, env={"RELATUM_API_KEY": "sesame"}) as server,
         httpx.Client(
             base_url=server.url, headers={"Authorization": "Bearer sesame"}, timeout=60
         ) as http,
@@ -58,9 +48,9 @@ def strict():
         yield server, http
 
 
-def test_only_health_and_the_playground_are_open_without_the_key(strict):
+def test_only_health_and_the_pages_are_open_without_the_key(strict):
     server, http = strict
-    for path in ("/health/live", "/health/ready", "/", "/playground/main.js"):
+    for path in ("/health/live", "/health/ready", "/", "/playground/main.js", "/docs"):
         assert httpx.get(server.url + path).status_code == 200
     for path in (
         "/v1/models",
@@ -68,6 +58,7 @@ def test_only_health_and_the_playground_are_open_without_the_key(strict):
         "/openapi.json",
         "/v1/cameras/a",
         "/playground/%2e%2e/metrics",
+        "/docs/%2e%2e/metrics",
     ):
         problem(httpx.get(server.url + path), 401)
     problem(http.get("/v1/models", headers={"Authorization": b"Bearer s\xe9same"}), 401)
@@ -97,7 +88,7 @@ def test_a_full_queue_refuses_while_health_and_light_requests_go_on(strict):
     key = "Authorization: Bearer sesame\r\n"
     with slow_call(server, key), slow_call(server, key):
         wait_for(lambda: metric(http, DEPTH) == 2)
-        reply = post(http, {"objects": OBJECTS}, PHOTO)
+        reply = post(http, QUICK, PHOTO)
         assert problem(reply, 429)["code"] == "overloaded"
         assert reply.headers["retry-after"] == "1"
         assert http.get("/health/ready").status_code == 200
@@ -111,13 +102,13 @@ def test_work_for_callers_who_hung_up_is_dropped(server, http):
         with slow_call(server):
             wait_for(lambda: metric(http, DEPTH))
     wait_for(lambda: metric(http, DEPTH) == 0)
-    assert answer(http, {"objects": OBJECTS, "top_k": 1}, PHOTO)["triplets"]
+    assert answer(http, QUICK, PHOTO)["triplets"]
     assert metric(http, "relatum_batch_size_count") - batches < 100  # Finishing would take 3,000.
 
 
 def test_a_request_stops_at_its_deadline():
     with (
-        serving("--deadline", 0.5) as server,
+        serving(*ONLY, "--deadline", 0.5) as server,
         httpx.Client(base_url=server.url, timeout=60) as http,
     ):
         assert problem(post(http, SLOW), 504)["code"] == "deadline_exceeded"
@@ -130,7 +121,7 @@ def test_a_request_stops_at_its_deadline():
 
 def test_sigterm_drains_what_was_accepted():
     with (
-        serving() as server,
+        serving(*ONLY) as server,
         httpx.Client(base_url=server.url, timeout=60) as http,
         ThreadPoolExecutor() as threads,
     ):
@@ -142,15 +133,15 @@ def test_sigterm_drains_what_was_accepted():
 
 
 def test_a_stopped_inference_thread_fails_the_health_check():
-    with TestClient(app := create_app()) as http:
+    with TestClient(app := create_app(Settings(only="cat"))) as http:
         app.state.service.predictor.close()
         problem(http.get("/health/live"), 503)
-        problem(post(http, {"objects": OBJECTS}, PHOTO), 503)
+        problem(post(http, QUICK, PHOTO), 503)
 
 
 def test_a_call_leaves_timings_metrics_and_a_log_line_without_its_content(server, http):
     before = metric(http, "relatum_crops_computed_total")
-    request = {"id": "<script>secret", "objects": OBJECTS, "top_k": 1, "image": b64(PHOTO)}
+    request = QUICK | {"id": "<script>secret", "image": b64(PHOTO)}
     reply = post(http, request, headers={"X-Request-ID": "trace-1"})
     stages = dict(part.split(";dur=") for part in reply.headers["server-timing"].split(", "))
     assert reply.headers["x-request-id"] == "trace-1"
@@ -170,3 +161,30 @@ def test_a_call_leaves_timings_metrics_and_a_log_line_without_its_content(server
 
 def test_it_listens_on_loopback_only(server):
     assert "http://127.0.0.1:" in server.log.read_text()
+
+
+FAULTY = """
+from relatum.cli import main
+from relatum.http import service
+
+service.render_png = lambda *_: 1 / 0
+main()
+"""
+
+
+def test_a_500_hides_its_cause_and_logs_it_by_request_id():
+    command = [sys.executable, "-c", FAULTY, "serve", "--only", "spatial", "--port"]
+    with running([*command, port := free_port()], port) as server:
+        reply = httpx.post(f"{server.url}{PATH}/render", json=SPATIAL)
+        assert "Division" not in problem(reply, 500)["detail"]
+        lines = map(json.loads, server.log.read_text().splitlines())
+        (line,) = (line for line in lines if "ZeroDivisionError" in line.get("exception", ""))
+    assert line["request_id"] == reply.headers["x-request-id"]
+
+
+def test_uvicorn_serves_the_factory_with_several_workers():
+    command = [sys.executable, "-m", "uvicorn", "--factory", "relatum.http.app:create_app"]
+    options = ["--workers", 2, "--port", port := free_port()]
+    with running([*command, *options], port, env={"RELATUM_ONLY": "spatial"}) as server:
+        wait_for(lambda: server.log.read_text().count("Application startup complete") == 2)
+        assert httpx.post(server.url + PATH, json=SPATIAL).json()["triplets"]

@@ -39,21 +39,16 @@ class Device:
     """Doubles numbers, holds its first batch until told to go on, and fails on a negative."""
 
     def __init__(self):
-        self.batches, self.go, self.broken = [], threading.Event(), False
-        self.batcher = Batcher(self.run, 4, self.self_test)
+        self.batches, self.go = [], threading.Event()
+        self.batcher = Batcher(self.run, 4)
         self.threads = ThreadPoolExecutor(8)
 
     def run(self, batch):
         self.batches.append([work.crops for work in batch])
         self.go.wait()
-        self.self_test()
         if min(self.batches[-1]) < 0:
             raise ValueError("negative")
         return [2 * work.crops for work in batch]
-
-    def self_test(self):
-        if self.broken:
-            raise RuntimeError("the device is gone")
 
     def queue(self, *values, budget=None):
         results = [self.threads.submit(self.batcher.submit, 0, 1, Budget())]
@@ -89,16 +84,6 @@ def test_abandoned_work_never_reaches_the_device(device):
     assert device.batches == [[0]]
 
 
-def test_a_broken_device_fails_callers_and_the_health_check(device):
-    results = device.queue(1, 2)
-    device.broken = True
-    device.go.set()
-    assert all(isinstance(result.exception(), DeviceError) for result in results)
-    assert not device.batcher.healthy
-    with pytest.raises(DeviceError):
-        device.batcher.submit(1, 1, Budget())
-
-
 def test_a_hung_device_does_not_hang_callers(device, monkeypatch):
     monkeypatch.setattr(batcher, "STUCK_SECONDS", 0.1)
     (result,) = device.queue(1)
@@ -110,10 +95,13 @@ def test_a_large_request_takes_turns_with_a_small_one(predictor):
     large = Budget()
     with ThreadPoolExecutor(1) as threads:
         result = threads.submit(
-            predictor.predict, {"objects": random_objects(20), "top_k": 380}, PHOTO, large
+            predictor.predict,
+            {"model": "cat", "objects": random_objects(20), "top_k": 380},
+            PHOTO,
+            large,
         )
         wait_for(lambda: large.crops_computed)
-        assert predictor.predict({"objects": random_objects(2)}, PHOTO).triplets
+        assert predictor.predict({"model": "cat", "objects": random_objects(2)}, PHOTO).triplets
         assert not result.done()
         large.cancelled = True
     assert isinstance(result.exception(), Cancelled)

@@ -11,6 +11,7 @@ from relatum.errors import InvalidRequest, quote, suggest
 
 M = TypeVar("M", bound=BaseModel)
 
+_MOST_FAULTS = 1000
 _ADVICE = {
     "label": "Send the class name, such as 'person', not its number.",
     "score": "A score is a confidence from 0 to 1; divide a percentage by 100.",
@@ -33,6 +34,9 @@ def parse(model: type[M], data: object) -> M:
             return model.model_validate_json(data)
         return model.model_validate(data)
     except ValidationError as error:
+        if error.error_count() > _MOST_FAULTS:  # Listing them would take a kilobyte each.
+            message = f"It has {error.error_count():,} unknown or wrong fields. Send a request."
+            raise InvalidRequest("body", message) from None
         details = error.errors(include_url=False, include_input=False, include_context=False)
         # A misspelt field also makes the right one missing; the misspelling is the cause.
         cause = min(details, key=lambda detail: detail["type"] != "extra_forbidden")

@@ -16,9 +16,11 @@ _KINDS: dict[type[Exception], tuple[int, str]] = {
     errors.InvalidRequest: (422, "invalid_request"),
     errors.FileError: (422, "invalid_file"),
     errors.Overloaded: (429, "overloaded"),
+    errors.Stalled: (408, "upload_stalled"),
     errors.Cancelled: (408, "cancelled"),
     errors.DeadlineExceeded: (504, "deadline_exceeded"),
     errors.DeviceError: (503, "device_failed"),
+    errors.OutOfMemory: (503, "gpu_memory_full"),
     errors.StoreError: (503, "memory_unavailable"),
 }
 """The most specific first."""

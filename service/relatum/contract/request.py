@@ -25,6 +25,11 @@ class Object(Input):
     box: Box = Field(description="Four numbers, read as `box_format` says.")
     score: Fraction = Field(default=1.0, description="The detector's confidence.")
     id: Name | None = Field(default=None, description="Your own name for the object, echoed.")
+    index: Index | None = Field(
+        default=None,
+        exclude=True,
+        description="Ignored, so that a response's objects can be sent back as they are.",
+    )
 
 
 class Request(Input):

@@ -39,10 +39,8 @@ class ImageEncoder:
             for name in ("upload", "crop", "join", "take")
         )
         for size in sorted(self._batch_sizes, reverse=True):  # Largest first keeps memory tight.
-            self._run_blank(size)
-        self.batcher = Batcher(
-            self._run_batch, max(self._batch_sizes), lambda: self._run_blank(self._batch_sizes[0])
-        )
+            self._trunk.keep(crops=np.zeros((size, 3, self.crop_size, self.crop_size), np.float32))
+        self.batcher = Batcher(self._run_batch, max(self._batch_sizes))
 
     def upload(self, pixels: Pixels) -> Tensor:
         """Put RGB `[height, width, 3]` on the device, for `maps` to crop."""
@@ -61,9 +59,6 @@ class ImageEncoder:
 
     def _joined(self, batches: Iterable[Tensor]) -> Tensor:
         return reduce(lambda a, b: self._join.keep(a=a, b=b), batches)
-
-    def _run_blank(self, size: int) -> None:
-        self._trunk.keep(crops=np.zeros((size, 3, self.crop_size, self.crop_size), np.float32))
 
     def _run_batch(self, batch: Sequence[Work]) -> list[Tensor]:
         ends = list(accumulate(work.count for work in batch))

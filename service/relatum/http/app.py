@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 
 from relatum import __version__
 from relatum.http.gate import Gate
+from relatum.http.heap import release_large_blocks
 from relatum.http.metrics import Metrics
 from relatum.http.openapi import document
 from relatum.http.problems import on_routing_error
@@ -27,11 +28,13 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        release_large_blocks()
         with load(settings) as predictor:
             predictor.warm_up()
             app.state.service = service = Service(predictor)
             for lane in service.lanes:
                 metrics.queue_depth.labels(lane.name).set_function(partial(getattr, lane, "depth"))
+            metrics.body_bytes.set_function(lambda: service.memory.held)
             for batcher in predictor.batchers:
                 batcher.on_batch = metrics.batch_size.observe
             yield
@@ -43,7 +46,7 @@ def create_app(
         summary="A photo and labelled boxes in, ranked triplets out.",
         version=__version__,
         lifespan=lifespan,
-        docs_url=None,  # Both of these pages load scripts from other sites.
+        docs_url=None,  # FastAPI's own pages load scripts from other sites.
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers={HTTPException: on_routing_error},

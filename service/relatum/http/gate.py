@@ -17,7 +17,7 @@ from relatum.http.problems import problem_of, problem_response
 log = logging.getLogger("relatum.access")
 
 _SAFE_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
-_OPEN = re.compile(r"/|/health/(live|ready)|/playground/[\w.-]+")
+_OPEN = re.compile(r"/|/docs|/health/(live|ready)|/(playground|docs)/[\w.-]+")
 _NO_KEY = Problem.of_status(401, "Send the API key, as `Authorization: Bearer KEY`.")
 
 
@@ -70,7 +70,7 @@ class Gate:
         self, scope: Scope, request_id: str, status: int, budget: Budget, seconds: float
     ) -> None:
         """Only the route's pattern is recorded, so nothing that a caller wrote gets in."""
-        route = getattr(scope.get("route"), "path", "other")
+        route = getattr(scope.get("route"), "path_format", "other")
         self._metrics.record(route, status, budget, seconds)
         if status != 200 or not route.startswith(("/health/", "/metrics")):
             fields = {"request_id": request_id, "method": scope["method"], "route": route}

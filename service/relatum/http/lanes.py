@@ -40,13 +40,13 @@ class Lane:
         loop = asyncio.get_running_loop()
         result = loop.run_in_executor(self._threads, start)
 
-        async def watch_caller() -> None:
+        async def watch_caller(give_up: Callable[[], object]) -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
             budget.cancelled = True
-            result.cancel()
+            give_up()
 
-        watcher = loop.create_task(watch_caller())
+        watcher = loop.create_task(watch_caller(result.cancel))
         timer = loop.call_later(budget.deadline - queued + _GRACE_SECONDS, result.cancel)
         self.depth += 1
         try:
@@ -60,6 +60,8 @@ class Lane:
             pending.clear()
             watcher.cancel()
             timer.cancel()
+            # An error refers to this frame, and through these the circle would keep the body alive.
+            del result, watcher
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -17,6 +17,9 @@ class Metrics:
         self.queue_depth = Gauge(
             "relatum_queue_depth", "Requests running or waiting.", ["lane"], registry=registry
         )
+        self.body_bytes = Gauge(
+            "relatum_body_bytes", "Of requests and unread replies in memory.", registry=registry
+        )
         self.batch_size = Histogram(
             "relatum_batch_size", "Crops in a backbone batch.", buckets=_CROPS, registry=registry
         )

@@ -1,5 +1,6 @@
 """The OpenAPI document: the app's routes, with the contract's schemas and real examples."""
 
+import json
 from typing import Any
 
 from fastapi import FastAPI
@@ -20,12 +21,20 @@ _REPLIES = (Response, BatchResponse, Catalogue, CameraSummary, Problem)
 _ERRORS = {
     401: "The API key is missing or wrong.",
     404: "There is no memory of this camera.",
+    408: "The upload stalled.",
     413: "The body is too large.",
     422: "The request is invalid, or past a limit.",
     429: "The queue is full. Wait for `Retry-After`.",
-    503: "The device or the camera memory has failed.",
+    503: "The device or the camera memory has failed, or the GPU's memory is full.",
     504: "The deadline passed.",
 }
+_TRACE = {
+    "name": "X-Request-ID",
+    "in": "header",
+    "description": "Names the call in the server's log, and comes back in the reply.",
+    "schema": {"type": "string"},
+}
+_BYTES = {"type": "string", "format": "binary"}
 
 
 def _schema(model: type[BaseModel]) -> Json:
@@ -41,7 +50,11 @@ def _operation(content: Json, errors: tuple[int, ...], body: Json | None = None)
     return {
         "x-responses": replies,
         "security": [{}, {"key": []}] if 401 in errors else [],
-        **({"requestBody": {"required": True, "content": body}} if body else {}),
+        **(
+            {"parameters": [_TRACE], "requestBody": {"required": True, "content": body}}
+            if body
+            else {}
+        ),
     }
 
 
@@ -52,21 +65,21 @@ def _object(**properties: Json) -> Json:
 _SCENE = {
     _JSON: {"schema": _schema(Request)},
     "multipart/form-data": {
-        "schema": _object(image={"type": "string", "format": "binary"}, request=_schema(Request)),
+        "schema": _object(image=_BYTES, request=_schema(Request)),
         "encoding": {"request": {"contentType": _JSON}},
     },
 }
+# Generators that know no image types read the second.
+_PICTURE = {"image/png": {"schema": _BYTES}, "application/octet-stream": {"schema": _BYTES}}
 _ITEMS = _object(items={"type": "array", "items": _schema(Request)}) | {"required": ["items"]}
-_WORK = (401, 413, 422, 429, 503, 504)
+_WORK = (401, 408, 413, 422, 429, 503, 504)
 _HEALTH = _operation({_JSON: {"schema": _object(status={"const": "ok"})}}, (503,))
 OPERATIONS = {
     "relationships": _operation({_JSON: {"schema": _schema(Response)}}, _WORK, _SCENE),
     "batch": _operation(
         {_JSON: {"schema": _schema(BatchResponse)}}, _WORK, {_JSON: {"schema": _ITEMS}}
     ),
-    "render": _operation(
-        {"image/png": {"schema": {"type": "string", "format": "binary"}}}, _WORK, _SCENE
-    ),
+    "render": _operation(_PICTURE, _WORK, _SCENE),
     "models": _operation({_JSON: {"schema": _schema(Catalogue)}}, (401,)),
     "show_camera": _operation({_JSON: {"schema": _schema(CameraSummary)}}, (401, 404, 503)),
     "forget_camera": _operation({}, (401, 404, 503)),
@@ -95,4 +108,8 @@ def document(app: FastAPI) -> Json:
         "schemas": schemas,
         "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
     }
-    return spec
+    # Generated clients have a `Response` class of their own, which this schema would collide with.
+    renamed: Json = json.loads(json.dumps(spec).replace('/Response"', '/Answer"'))
+    schemas = renamed["components"]["schemas"]
+    schemas["Answer"] = schemas.pop("Response") | {"title": "Answer"}
+    return renamed

@@ -5,6 +5,7 @@ from pathlib import Path
 from fastapi import FastAPI
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.concurrency import run_in_threadpool
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.staticfiles import StaticFiles
@@ -15,11 +16,20 @@ from relatum.errors import DeviceError
 from relatum.example import EXAMPLE_PHOTO, EXAMPLE_REQUEST
 from relatum.http.openapi import OPERATIONS
 from relatum.http.problems import problem_response
-from relatum.http.service import Service, as_json
+from relatum.http.replies import as_json
+from relatum.http.service import Service
 
 PLAYGROUND = Path(__file__).parent.parent / "playground"
+DOCS = Path(__file__).with_name("docs")
 _PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
 _NO_CAMERA = Problem.of_status(404, "There is no memory of this camera. Check its id.")
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.*)"  # A camera's id may hold a slash or a line break.
+
+
+register_url_convertor("text", _AnyText())
 
 
 def _service(request: Request) -> Service:
@@ -92,8 +102,8 @@ def add_routes(app: FastAPI) -> None:
         ("POST", "/v1/relationships/batch", batch, "batch"),
         ("POST", "/v1/relationships/render", render, "render"),
         ("GET", "/v1/models", models, "models"),
-        ("GET", "/v1/cameras/{id:path}", show_camera, "show_camera"),
-        ("DELETE", "/v1/cameras/{id:path}", forget_camera, "forget_camera"),
+        ("GET", "/v1/cameras/{id:text}", show_camera, "show_camera"),
+        ("DELETE", "/v1/cameras/{id:text}", forget_camera, "forget_camera"),
         ("GET", "/health/live", health, "live"),
         ("GET", "/health/ready", health, "ready"),
         ("GET", "/metrics", metrics, "metrics"),
@@ -108,11 +118,13 @@ def add_routes(app: FastAPI) -> None:
         )
     for path, file in (
         ("/", PLAYGROUND / "index.html"),
+        ("/docs", DOCS / "index.html"),
         ("/playground/example.jpg", EXAMPLE_PHOTO),
         ("/playground/example.json", EXAMPLE_REQUEST),
     ):
         _add_file(app, path, file)
     app.mount("/playground", StaticFiles(directory=PLAYGROUND))
+    app.mount("/docs", StaticFiles(directory=DOCS, packages=[("fastapi_offline", "static")]))
 
 
 def _add_file(app: FastAPI, path: str, file: Path) -> None:

@@ -4,10 +4,12 @@ import gc
 import logging
 import math
 import signal
+from functools import partial
 
 import uvicorn
 
 from relatum.http.app import create_app
+from relatum.http.connection import Connection
 from relatum.predictor import Predictor
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,7 @@ def serve(predictor: Predictor) -> None:
         create_app(settings, lambda _: predictor),
         host=settings.host,
         port=settings.port,
+        http=partial(Connection, settings),  # type: ignore[arg-type]
         log_config=None,
         access_log=False,
         server_header=False,

@@ -1,82 +1,121 @@
 """Takes a call from the event loop to a worker thread, and does its work there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
 
-from pydantic import BaseModel
 from starlette.requests import Request as HttpRequest
-from starlette.responses import Response as HttpResponse
 
 from relatum.budget import Budget
-from relatum.contract import Response, parse, parse_request
-from relatum.contract.problem import BatchRequest, BatchResponse, Failure, id_of
+from relatum.contract import Request, Response, parse, parse_request
+from relatum.contract.problem import BatchRequest, Failure, id_of
 from relatum.errors import Cancelled, InvalidRequest, LimitExceeded
-from relatum.http.bodies import Body, BodyReader
+from relatum.http.bodies import SMALL_BYTES, Body, BodyMemory, BodyReader
 from relatum.http.lanes import Lane
 from relatum.http.problems import problem_of
+from relatum.http.replies import JSON, Reply, encode
 from relatum.predictor import Predictor
 from relatum.render.picture import render_png
 from relatum.scene.photo import read_photo
 
 PHOTO_THREADS = {"cpu": 8, "cuda": 32}
 """They mostly wait for the backbone, which they share in turn."""
-LIGHT_BYTES = 65_536
-"""A body this small with no photo is quick work, and never queues behind photos.
+LIGHT_TRIPLETS = 4000
+"""A call with no photo and no more work than this is quick, and never queues behind photos.
 
 Such work has one thread: more only contend for the interpreter, and answer fewer calls.
 """
+_PAIRS_TO_A_TRIPLET = 10
+"""Weighing this many pairs takes about as long as writing one triplet."""
+
+
+class _NotLight(Exception):
+    """A small body turned out to ask for much."""
 
 
 class Service:
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, settings = predictor, predictor.settings
-        self._bodies = BodyReader(predictor.limits)
+        self._limits = predictor.limits
+        self.memory = BodyMemory(settings.max_body_bytes, settings.max_answer_bytes)
+        self._bodies = BodyReader(settings, self.memory)
         self._photos = Lane("photos", PHOTO_THREADS[predictor.runtime.device], settings.max_queue)
         self._light = Lane("light", 1, 8 * settings.max_queue)
         self.lanes = (self._photos, self._light)
 
-    async def call(
-        self, request: HttpRequest, work: Callable[[Body, Budget], HttpResponse]
-    ) -> HttpResponse:
+    async def call(self, request: HttpRequest, work: Callable[[Body, Budget], Reply]) -> Reply:
         budget: Budget = request.scope["budget"]
-        if int(request.headers.get("content-length", 0)) > LIGHT_BYTES:
+        if int(request.headers.get("content-length", 0)) > SMALL_BYTES:
             self._photos.check_room()  # Refuse before the upload, not after it.
         async with self._bodies.reading(request, budget.deadline) as body:
-            is_light = (
-                body.image is None and len(body.json) <= LIGHT_BYTES and b'"image"' not in body.json
-            )
-            lane = self._light if is_light else self._photos
-            return await lane.run(lambda: work(body, budget), budget, request.receive)
+            if body.image is None and len(body.json) <= SMALL_BYTES:
+                light = replace(body, only_if_light=True)
+                with suppress(_NotLight):
+                    return await self._light.run(
+                        lambda: work(light, budget), budget, request.receive
+                    )
+            return await self._photos.run(lambda: work(body, budget), budget, request.receive)
 
-    def predict(self, body: Body, budget: Budget) -> HttpResponse:
-        request = parse_request(self._bodies.checked(body.json))
-        return as_json(self.predictor.predict(request, body.image, budget))
+    def predict(self, body: Body, budget: Budget) -> Reply:
+        with self.predictor.answering(self._request(body), body.image, budget) as response:
+            return Reply(encode(response, self._limits.max_answer_bytes), JSON, self.memory)
 
-    def render(self, body: Body, budget: Budget) -> HttpResponse:
-        request = parse_request(self._bodies.checked(body.json))
+    def render(self, body: Body, budget: Budget) -> Reply:
+        request = self._request(body)
         with self.predictor.answering(request, body.image, budget) as response:
-            photo = read_photo(request, body.image, self.predictor.limits.max_pixels)
-            picture = render_png(photo, request, response, budget)
-        return HttpResponse(picture, media_type="image/png")
+            photo = read_photo(request, body.image, self._limits.max_pixels)
+            return Reply(render_png(photo, request, response, budget), "image/png", self.memory)
 
-    def batch(self, body: Body, budget: Budget) -> HttpResponse:
+    def batch(self, body: Body, budget: Budget) -> Reply:
         if body.image is not None:
             raise InvalidRequest("image", "A batch is JSON. Put each photo in its item, as base64.")
-        items = parse(BatchRequest, self._bodies.checked(body.json)).items
-        if len(items) > (limit := self.predictor.limits.max_batch_items):
+        items, answers, size = self._items(body, budget), [], 0
+        for item in items:
+            outcome = item if isinstance(item, Failure) else self._outcome(item, budget)
+            answers.append(encode(outcome, self._limits.max_answer_bytes, size))
+            size += len(answers[-1])
+        return Reply(b'{"items":[%b]}' % b",".join(answers), JSON, self.memory)
+
+    def _request(self, body: Body) -> Request:
+        request = parse_request(self._bodies.checked(body.json))
+        _check_lane(body, [request])
+        return request
+
+    def _items(self, body: Body, budget: Budget) -> list[Request | Failure]:
+        sent = parse(BatchRequest, self._bodies.checked(body.json)).items
+        if len(sent) > (limit := self._limits.max_batch_items):
             message = f"There are more than {limit} items (max_batch_items). Split the batch."
             raise LimitExceeded("items", message)
-        return as_json(BatchResponse(items=[self._item(item, budget) for item in items]))
+        items = [_item(item, budget) for item in sent]
+        _check_lane(body, [item for item in items if isinstance(item, Request)])
+        return items
 
-    def _item(self, item: object, budget: Budget) -> Response | Failure:
+    def _outcome(self, request: Request, budget: Budget) -> Response | Failure:
         try:
-            if not isinstance(item, dict):
-                raise InvalidRequest("items", "Each item must be a request object.")
-            return self.predictor.predict(item, budget=budget)
+            return self.predictor.predict(request, budget=budget)
         except Cancelled:
             raise
         except Exception as error:
-            return Failure(id=id_of(item), error=problem_of(error, budget.request_id))
+            return Failure(id=request.id, error=problem_of(error, budget.request_id))
 
 
-def as_json(model: BaseModel) -> HttpResponse:
-    return HttpResponse(model.model_dump_json(), media_type="application/json")
+def _item(item: object, budget: Budget) -> Request | Failure:
+    try:
+        if not isinstance(item, dict):
+            raise InvalidRequest("items", "Each item must be a request object.")
+        return parse_request(item)
+    except InvalidRequest as error:
+        return Failure(id=id_of(item), error=problem_of(error, budget.request_id))
+
+
+def _check_lane(body: Body, requests: Iterable[Request]) -> None:
+    if body.only_if_light and sum(map(_work, requests)) > LIGHT_TRIPLETS:
+        raise _NotLight
+
+
+def _work(request: Request) -> float:
+    """The most that a request can take, as a number of triplets."""
+    if request.image is not None:
+        return float("inf")
+    pairs = len(request.objects or ()) ** 2
+    return pairs / _PAIRS_TO_A_TRIPLET + min(request.top_k, pairs * request.predicates_per_pair)

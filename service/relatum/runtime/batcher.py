@@ -12,11 +12,9 @@ from time import monotonic
 from relatum.budget import Budget
 from relatum.errors import DeviceError, RelatumError
 from relatum.runtime.session import Tensor
+from relatum.runtime.watch import STUCK_SECONDS
 
 log = logging.getLogger(__name__)
-
-STUCK_SECONDS = 60.0
-"""A batch that takes this long means that the device has hung."""
 
 
 @dataclass
@@ -36,17 +34,11 @@ class Batcher:
     takes turns with small ones.
     """
 
-    def __init__(
-        self,
-        run: Callable[[Sequence[Work]], list[Tensor]],
-        capacity: int,
-        self_test: Callable[[], object],
-    ) -> None:
+    def __init__(self, run: Callable[[Sequence[Work]], list[Tensor]], capacity: int) -> None:
         self.on_batch: Callable[[int], None] = lambda crops: None
         """Told the size of each batch."""
         self._run = run
         self._capacity = capacity
-        self._self_test = self_test
         self._queue: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._failure: str | None = None
@@ -120,7 +112,6 @@ class Batcher:
                 for work in batch:
                     self._answer([work])
                 return
-            self._self_test()  # Raises if the device, and not this request, is at fault.
             batch[0].result.set_exception(error)
             return
         self.on_batch(sum(work.count for work in batch))

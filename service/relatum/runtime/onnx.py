@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +11,20 @@ import numpy as np
 from relatum.arrays import Array
 from relatum.errors import DeviceError, SetupError
 from relatum.runtime.cores import usable_cores
-from relatum.runtime.session import Device, DeviceChoice, Session, Tensor
+from relatum.runtime.session import GPU_MEMORY, Device, DeviceChoice, Session, Tensor
+from relatum.runtime.watch import Watch
 
 log = logging.getLogger(__name__)
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-_CUDA_OPTIONS = {
-    "prefer_nhwc": "1",
-    "cudnn_conv_algo_search": "HEURISTIC",
-    "arena_extend_strategy": "kSameAsRequested",
-}
+_CUDA_OPTIONS = {"prefer_nhwc": "1", "cudnn_conv_algo_search": "HEURISTIC"}
+_SAME_AS_REQUESTED = 1
 _PROBE = Path(__file__).with_name("probe.onnx")
-"""One 1x1 convolution. cuDNN loads lazily, so only running one proves that CUDA works."""
+"""`MatMul(Conv(Sqrt(x), 3), 1)`, which takes 9 to 9.
+
+Each of ONNX Runtime's own kernels, cuDNN and cuBLAS can lack code for a card, or fail to load,
+and nothing shows it until one runs.
+"""
 
 
 def _onnxruntime() -> Any:
@@ -34,12 +37,14 @@ def _onnxruntime() -> Any:
     return onnxruntime
 
 
-def open_runtime(choice: DeviceChoice = "auto", threads: int | None = None) -> "OnnxRuntime":
+def open_runtime(
+    choice: DeviceChoice = "auto", threads: int | None = None, gpu_memory: float = GPU_MEMORY
+) -> "OnnxRuntime":
     """The runtime for a device. Only `auto` may settle for the CPU, and it says so."""
     if choice == "cpu":
         return OnnxRuntime("cpu", threads)
     try:
-        runtime = _working_cuda(threads)
+        runtime = _working_cuda(threads, gpu_memory)
     except DeviceError as error:
         if choice == "cuda":
             raise
@@ -49,7 +54,7 @@ def open_runtime(choice: DeviceChoice = "auto", threads: int | None = None) -> "
     return runtime
 
 
-def _working_cuda(threads: int | None) -> "OnnxRuntime":
+def _working_cuda(threads: int | None, gpu_memory: float) -> "OnnxRuntime":
     ort = _onnxruntime()
     if _CUDA not in ort.get_available_providers():
         raise DeviceError(
@@ -57,21 +62,50 @@ def _working_cuda(threads: int | None) -> "OnnxRuntime":
             "For a GPU, install Relatum with the extra [gpu] in place of [cpu]."
         )
     ort.preload_dlls()
-    runtime = OnnxRuntime("cuda", threads)
     try:
-        runtime.open(_PROBE.read_bytes()).run(x=np.ones((1, 1, 1, 1), np.float32))
+        runtime = OnnxRuntime("cuda", threads, gpu_memory)
+        runtime.self_test()
     except Exception as error:  # ONNX Runtime's errors have no common base.
         raise DeviceError(
-            f"CUDA is not usable: {error} It needs a visible NVIDIA GPU and driver 580 or newer."
+            f"CUDA is not usable: {error} It needs a visible NVIDIA GPU, Turing or newer, "
+            "and driver 580 or newer."
         ) from error
     return runtime
 
 
+@cache
+def _share_arena(gibibytes: float) -> None:
+    """One bounded arena for the process. Otherwise each session keeps its own peak for good."""
+    ort = _onnxruntime()
+    place = ort.OrtMemoryInfo(
+        "Cuda", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    arena = {"max_mem": round(gibibytes * 2**30), "arena_extend_strategy": _SAME_AS_REQUESTED}
+    ort.create_and_register_allocator_v2(_CUDA, place, {}, ort.OrtArenaCfg(arena))
+
+
 class OnnxRuntime:
-    def __init__(self, device: Device, threads: int | None = None) -> None:
+    def __init__(
+        self, device: Device, threads: int | None = None, gpu_memory: float = GPU_MEMORY
+    ) -> None:
         self.device = device
         self.threads = threads or usable_cores()
-        self._ort = _onnxruntime()
+        self._ort, self._watch = _onnxruntime(), Watch(self.self_test)
+        if device == "cuda":
+            _share_arena(gpu_memory)
+        self._probe = self._load(_PROBE.read_bytes(), {}, device == "cuda", heavy=False)
+
+    @property
+    def healthy(self) -> bool:
+        return self._watch.healthy
+
+    def self_test(self) -> None:
+        """Raise unless the device computes. The arena also gives up the blocks that are idle."""
+        options, nine = self._ort.RunOptions(), np.full((1, 1, 1, 1), 9, np.float32)
+        if self.device == "cuda":
+            options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "gpu:0")
+        if not np.allclose(self._probe.run(None, {"x": nine}, options), nine, rtol=0.01):
+            raise DeviceError("The device gave a wrong result.")
 
     def open(
         self,
@@ -81,7 +115,12 @@ class OnnxRuntime:
         cpu_only: bool = False,
         heavy: bool = False,
     ) -> Session:
-        on_cuda = self.device == "cuda" and not cpu_only
+        if cpu_only or self.device == "cpu":
+            return _CpuSession(self._load(graph, weights or {}, False, heavy))
+        load = partial(self._load, graph, weights or {}, True, heavy)
+        return _CudaSession(self._watch.call(load), self._watch)
+
+    def _load(self, graph: bytes, weights: Mapping[str, Array], on_cuda: bool, heavy: bool) -> Any:
         options = self._ort.SessionOptions()
         options.log_severity_level = 3
         options.intra_op_num_threads = self.threads if heavy and not on_cuda else 1
@@ -90,17 +129,18 @@ class OnnxRuntime:
         # Plans are kept for each input shape, and photos come in endless shapes.
         options.enable_mem_pattern = False
         # An arena keeps its largest request's memory for good. Only fixed shapes earn one.
-        options.enable_cpu_mem_arena = heavy or on_cuda
+        options.enable_cpu_mem_arena = heavy and not on_cuda
         if weights:
             values = [self._ort.OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
             options.add_external_initializers(list(weights), values)
         if not on_cuda:
-            return _CpuSession(self._session(graph, options, _CPU))
+            return self._session(graph, options, _CPU)
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        options.add_session_config_entry("session.use_env_allocators", "1")
         session = self._session(graph, options, (_CUDA, _CUDA_OPTIONS))
         if session.get_providers()[0] != _CUDA:
             raise DeviceError("ONNX Runtime could not load its CUDA libraries.")
-        return _CudaSession(session)
+        return session
 
     def _session(self, graph: bytes, options: Any, provider: object) -> Any:
         return self._ort.InferenceSession(graph, options, [provider], enable_fallback=False)
@@ -120,28 +160,26 @@ class _CpuSession:
 
 
 class _CudaSession(_CpuSession):
+    def __init__(self, session: Any, watch: Watch) -> None:
+        super().__init__(session)
+        self._watch = watch
+
     def run(self, **inputs: Tensor) -> list[Array]:
-        return [value.numpy() for value in self._run_bound(inputs, "cpu")]
+        values = self._watch.call(partial(self._run_bound, inputs, "cpu"))
+        return [value.numpy() for value in values]
 
     def keep(self, **inputs: Tensor) -> Tensor:
-        return self._run_bound(inputs, "cuda")[0]
+        return self._watch.call(partial(self._run_bound, inputs, "cuda"))[0]
 
     def _run_bound(self, inputs: Mapping[str, Tensor], destination: Device) -> list[Any]:
+        """Binding waits for its copy, and a run for its stream, so nothing else need wait."""
         binding = self._session.io_binding()
-        # The binding borrows host memory, so these must outlive the run.
-        held = {name: _contiguous(inputs[name]) for name in self._inputs}
-        for name, value in held.items():
-            if isinstance(value, np.ndarray):
-                binding.bind_cpu_input(name, value)
+        for name in self._inputs:
+            if isinstance(value := inputs[name], np.ndarray):
+                binding.bind_cpu_input(name, np.asarray(value, order="C"))
             else:
                 binding.bind_ortvalue_input(name, value)
         for name in self._outputs:
             binding.bind_output(name, destination)
-        binding.synchronize_inputs()
         self._session.run_with_iobinding(binding)
-        binding.synchronize_outputs()
         return list(binding.get_outputs())
-
-
-def _contiguous(value: Tensor) -> Tensor:
-    return np.ascontiguousarray(value) if isinstance(value, np.ndarray) else value

@@ -8,6 +8,8 @@ from relatum.arrays import Array
 Device = Literal["cpu", "cuda"]
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 Precision = Literal["int8", "fp16", "fp32"]
+GPU_MEMORY = 6.0
+"""GiB, by default."""
 
 Tensor = Any
 """A NumPy array, or what `Session.keep` returned. Only sessions look inside the latter."""
@@ -26,6 +28,10 @@ class Session(Protocol):
 class Runtime(Protocol):
     @property
     def device(self) -> Device: ...
+
+    @property
+    def healthy(self) -> bool:
+        """False once the device has failed its self-test, and while a call hangs."""
 
     def open(
         self,

@@ -1,0 +1,60 @@
+"""Writes answers, within a limit on their size."""
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+from starlette.responses import Response as HttpResponse
+from starlette.types import Receive, Scope, Send
+
+from relatum.contract import Response
+from relatum.contract.problem import Failure
+from relatum.errors import LimitExceeded
+from relatum.http.bodies import SMALL_BYTES, BodyMemory
+
+JSON = "application/json"
+_MEASURED_AT_ONCE = 500
+
+
+def as_json(model: BaseModel) -> HttpResponse:
+    return HttpResponse(model.model_dump_json(), media_type=JSON)
+
+
+def encode(answer: Response | Failure, limit: int, used: int = 0) -> bytes:
+    """An answer as JSON, if it fits in the limit beside the bytes already `used`."""
+    # Each row repeats the caller's labels and ids, so long lists are measured before they're held.
+    size = used
+    for rows in (answer.triplets, answer.attributes or []) if isinstance(answer, Response) else ():
+        for start in range(_MEASURED_AT_ONCE, len(rows), _MEASURED_AT_ONCE):
+            size += len(to_json(rows[start : start + _MEASURED_AT_ONCE]))
+            _check(size, limit)
+    encoded = answer.model_dump_json().encode()
+    _check(used + len(encoded), limit)
+    return encoded
+
+
+def _check(size: int, limit: int) -> None:
+    if size > limit:
+        raise LimitExceeded(
+            "top_k",
+            f"The answer is over {limit:,} bytes (max_answer_bytes). "
+            "Lower top_k, raise min_score or split the batch.",
+        )
+
+
+class Reply(HttpResponse):
+    """A large one counts against the memory for bodies until its caller has read it."""
+
+    def __init__(self, content: bytes, media_type: str, memory: BodyMemory) -> None:
+        memory.check_room(len(content), len(content))
+        super().__init__(content, media_type=media_type)
+        self._memory = memory
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if len(self.body) <= SMALL_BYTES:
+            return await super().__call__(scope, receive, send)
+        self._memory.held += len(self.body)
+        try:
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            await send({"type": "http.response.body", "body": self.body, "more_body": True})
+            return await send({"type": "http.response.body"})  # This waits for the rest to go.
+        finally:
+            self._memory.held -= len(self.body)
