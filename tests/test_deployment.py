@@ -29,6 +29,8 @@ from tests.helpers import (
 )
 from tests.servers import RELATUM, free_port, running
 
+KUBERNETES = ROOT / "docker/kubernetes"
+
 
 def call(*command, **settings):
     return subprocess.run(
@@ -51,20 +53,28 @@ def loopback_only():
 
 def answers_a_photo(server):
     with httpx.Client(base_url=server.url, timeout=60) as http:
-        assert http.get("/playground/main.js").is_success
-        return next(iter(scores(answer(http, {"objects": OBJECTS, "top_k": 1}, PHOTO)))) == (
-            0,
-            "wear",
-            1,
-        )
+        for path in ("/playground/main.js", "/docs/main.js", "/docs/swagger-ui.css"):
+            assert http.get(path).is_success
+        request = {"model": "cat", "objects": OBJECTS, "top_k": 1}
+        return next(iter(scores(answer(http, request, PHOTO)))) == (0, "wear", 1)
 
 
 @pytest.mark.parametrize(
-    "path", sorted((ROOT / "docker/kubernetes").glob("*.yaml")), ids=lambda path: path.stem
+    "path", [*KUBERNETES.glob("*.yaml"), *KUBERNETES.glob("cameras/*")], ids=lambda path: path.stem
 )
 def test_kubernetes_manifests_match_the_schemas(path):
     version = kubernetes_validate.utils.latest_version()
     assert kubernetes_validate.validate(yaml.safe_load(path.read_text()), version, strict=True)
+
+
+def test_prometheus_scrapes_the_pods_port_with_the_pods_key():
+    pod = yaml.safe_load((KUBERNETES / "deployment.yaml").read_text())["spec"]["template"]
+    monitor = yaml.safe_load((KUBERNETES / "prometheus/monitor.yaml").read_text())["spec"]
+    (container,), (scrape,) = pod["spec"]["containers"], monitor["podMetricsEndpoints"]
+    secrets = {item["name"]: item["valueFrom"]["secretKeyRef"] for item in container["env"]}
+    assert monitor["selector"]["matchLabels"] == pod["metadata"]["labels"]
+    assert scrape["port"] == container["ports"][0]["name"]
+    assert scrape["authorization"]["credentials"] == secrets["RELATUM_API_KEY"]
 
 
 @full_run_only
@@ -153,6 +163,30 @@ def test_the_image_serves_offline_as_a_non_root_user_who_can_write_nothing(build
         call(*inside, *config["Healthcheck"]["Test"][1:])
 
 
+LOCAL_RAY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_worker_niceness": "0"}
+RAY_CONFIG = """
+import os, sys, time, httpx, ray
+from ray import serve
+from ray.serve.context import _get_global_client
+from ray.serve.schema import ServeDeploySchema
+
+ray.init(address="local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1")
+serve.start(http_options={"host": "127.0.0.1", "port": (port := int(sys.argv[1]))})
+os.environ["RELATUM_API_KEY"] = "in the shell only"
+
+def app(name, env={}, **args):
+    args |= {"device": "cpu", "only": "spatial"}
+    own = {"name": name, "route_prefix": f"/{name}", "runtime_env": {"env_vars": env}}
+    return own | {"import_path": "relatum.http.ray:build", "args": args}
+
+apps = [app("lost"), app("keyed", {"RELATUM_API_KEY": "sesame"}), app("open", no_api_key=True)]
+_get_global_client().deploy_apps(ServeDeploySchema(applications=apps))
+for name in ("lost", "keyed", "open"):
+    while (state := serve.status().applications[name]).status not in ("RUNNING", "DEPLOY_FAILED"):
+        time.sleep(0.2)
+    status = httpx.get(f"http://127.0.0.1:{port}/{name}/v1/models").status_code
+    print("result", name, status, "no_api_key" in state.message)
+"""
 RAY_CLUSTER = """
 import sys, time, ray
 from ray import serve
@@ -160,10 +194,19 @@ from relatum.http.ray import Arguments, build
 
 ray.init(address="local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1")
 serve.start(http_options={"host": "127.0.0.1", "port": int(sys.argv[1])})
-serve.run(build(Arguments(replicas=2, device="cpu")))
+serve.run(build(Arguments(replicas=2, device="cpu", only="cat-fast")))
 print("deployed", flush=True)
 time.sleep(900)
 """
+
+
+@full_run_only
+def test_a_serve_config_is_never_open_by_accident():
+    with loopback_only():
+        command = sys.executable, "-c", RAY_CONFIG, free_port()
+        lines = call(*command, env=os.environ | LOCAL_RAY, timeout=180).splitlines()
+    results = [line.removeprefix("result ") for line in lines if line.startswith("result ")]
+    assert results == ["lost 404 True", "keyed 401 False", "open 200 False"]
 
 
 @full_run_only
@@ -173,11 +216,10 @@ def test_killing_a_ray_replica_loses_no_scene(tmp_path):
         tmp_path / "s.jsonl", [{"image_path": "photo.jpg", "objects": OBJECTS}] * 60
     )
     out, port = tmp_path / "out.jsonl", free_port()
-    local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_worker_niceness": "0"}
     # Ray looks for cloud providers as it starts; here it can reach none.
     with (
         loopback_only(),
-        running([sys.executable, "-c", RAY_CLUSTER, port], port, env=local) as cluster,
+        running([sys.executable, "-c", RAY_CLUSTER, port], port, env=LOCAL_RAY) as cluster,
     ):
         wait_for(lambda: "deployed" in cluster.log.read_text(), 180)
         family = psutil.Process(cluster.process.pid).children(recursive=True)

@@ -30,6 +30,10 @@ spec:
             - name: RELATUM_API_KEY
               valueFrom:
                 secretKeyRef: { name: relatum, key: api-key }
+            # The Redis in cameras/. A file in each pod would give a camera several memories.
+            - name: RELATUM_MEMORY
+              valueFrom:
+                secretKeyRef: { name: relatum-memory, key: url, optional: true }
           resources:
             requests: { cpu: "2", memory: 4Gi }
             limits: { memory: 8Gi, nvidia.com/gpu: 1 }

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import ray
 from fastapi import FastAPI
 from pydantic import BaseModel, ConfigDict, Field
 from ray import serve
 
-from relatum.errors import DeviceError
+from relatum.errors import DeviceError, SetupError
 from relatum.http.app import create_app
 from relatum.runtime.session import Device
 from relatum.settings import Settings
@@ -22,18 +23,26 @@ class Arguments(BaseModel):
     cores: int = Field(default=1, gt=0)
     """For each replica."""
     models: Path | list[Path] | None = None
+    only: str | list[str] | None = None
     detector: bool | None = None
     memory: str | None = None
+    no_api_key: bool = False
+    """A config file must say so to serve without a key."""
     limits: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     """Any other setting, by name."""
 
 
 def build(arguments: Arguments) -> serve.Application:
-    given = arguments.model_dump(include={"device", "models", "detector", "memory"})
+    given = arguments.model_dump(include={"device", "models", "only", "detector", "memory"})
     given |= {"threads": arguments.cores} | arguments.limits | arguments.settings
     settings = Settings.read(**given | {"api_key": Settings.read().api_key or given.get("api_key")})
-    settings.bearer_key()
+    if not (settings.bearer_key() or arguments.no_api_key) and _is_on_the_cluster():
+        raise SetupError(
+            "There is no API key: a Serve config is built on the cluster, which cannot see your "
+            "shell. Set RELATUM_API_KEY under the application's runtime_env.env_vars, "
+            "or put `no_api_key: true` in its args to serve without one."
+        )
 
     def make_app() -> FastAPI:
         return create_app(settings)
@@ -55,3 +64,7 @@ def build(arguments: Arguments) -> serve.Application:
         },
     )
     return deployment(serve.ingress(make_app)(Replica)).bind()
+
+
+def _is_on_the_cluster() -> bool:
+    return ray.is_initialized() and ray.get_runtime_context().worker.mode == ray.WORKER_MODE
