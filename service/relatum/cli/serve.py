@@ -8,10 +8,12 @@ from relatum.settings import Settings
 def serve(settings: Settings) -> None:
     """Serve the models over HTTP. Each option is also a variable, such as RELATUM_MAX_QUEUE."""
     from relatum.http import server
+    from relatum.http.heap import share_one_heap
     from relatum.http.logs import log_as_json
     from relatum.predictor import Predictor
 
     log_as_json()
+    share_one_heap()
     settings.bearer_key()
     server.serve(Predictor(settings))
 

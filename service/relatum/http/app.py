@@ -1,5 +1,6 @@
 """Assembles the ASGI app."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
@@ -9,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from relatum import __version__
 from relatum.http.gate import Gate
-from relatum.http.heap import release_large_blocks
+from relatum.http.heap import share_one_heap, trim_when
 from relatum.http.metrics import Metrics
 from relatum.http.openapi import document
 from relatum.http.problems import on_routing_error
@@ -28,7 +29,7 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        release_large_blocks()
+        share_one_heap()
         with load(settings) as predictor:
             predictor.warm_up()
             app.state.service = service = Service(predictor)
@@ -37,7 +38,9 @@ def create_app(
             metrics.body_bytes.set_function(lambda: service.memory.held)
             for batcher in predictor.batchers:
                 batcher.on_batch = metrics.batch_size.observe
+            trimming = asyncio.create_task(trim_when(service.is_idle))
             yield
+            trimming.cancel()
             for lane in service.lanes:
                 lane.close()
 

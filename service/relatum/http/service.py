@@ -43,6 +43,9 @@ class Service:
         self._light = Lane("light", 1, 8 * settings.max_queue)
         self.lanes = (self._photos, self._light)
 
+    def is_idle(self) -> bool:
+        return not any(lane.depth for lane in self.lanes)
+
     async def call(self, request: HttpRequest, work: Callable[[Body, Budget], Reply]) -> Reply:
         budget: Budget = request.scope["budget"]
         if int(request.headers.get("content-length", 0)) > SMALL_BYTES:

@@ -22,6 +22,8 @@ register_heif_opener()
 # `max_pixels` takes the place of Pillow's limit, at half of which it calls an AVIF damaged.
 Image.MAX_IMAGE_PIXELS = 180_000_000
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Blocks this large go back to the system as soon as they are freed.
+Image.core.set_block_size(64 * 2**20)  # type: ignore[attr-defined]
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "TIFF", "GIF")
 LONGEST_SIDE = 4095
