@@ -128,9 +128,12 @@ def test_the_largest_valid_bodies_are_read(server, http):
 )
 def test_small_files_of_80_megapixels_take_turns(server, http, kind, settings):
     photo = encoded(Image.new("RGBA", (8900, 8900), (10, 200, 90, 128)), kind, **settings)
-    with within(server, 500), ThreadPoolExecutor(8) as threads:
+    with within(server, 450):
+        alone = answer(http, CAT, photo)
+    with within(server, 650), ThreadPoolExecutor(8) as threads:
         answers = list(threads.map(lambda _: answer(http, CAT, photo), range(8)))
-    assert all(found["triplets"] for found in answers)
+    assert alone["triplets"]
+    assert answers == [alone] * 8
 
 
 def test_an_answer_past_the_limit_is_refused(server, http):

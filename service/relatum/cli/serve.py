@@ -18,7 +18,7 @@ def serve(settings: Settings) -> None:
     server.serve(Predictor(settings))
 
 
-@with_settings("models", "only", "detector")
+@with_settings("models", "only", "detector", "cache", "weights")
 def fetch(settings: Settings) -> None:
     """Fill the cache, so that later starts need no network."""
     from relatum.bundle.bundle import find_bundles
