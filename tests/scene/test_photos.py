@@ -1,6 +1,7 @@
 """Photos as people really send them."""
 
 import base64
+import struct
 from urllib.parse import quote
 
 import numpy as np
@@ -84,6 +85,13 @@ def test_a_tiff_of_32_bits_is_its_eight_bit_copy_whatever_its_range(kind, black,
     if kind is np.float32:
         values[0, :8] = [np.nan, np.inf, -3.4e38, 1e6] * 2
     assert gap(encoded(Image.fromarray(values), "TIFF"), grey) < 3
+
+
+def test_unsigned_32_bit_numbers_do_not_wrap_around():
+    grey = picture().convert("L")
+    data = encoded(Image.fromarray((np.asarray(grey, np.uint32) << 24).view(np.int32)), "TIFF")
+    signed, unsigned = (struct.pack("<HHIH", 339, 3, 1, kind) for kind in (2, 1))
+    assert gap(data.replace(signed, unsigned, 1), grey) < 3
 
 
 @pytest.mark.parametrize(
@@ -174,6 +182,14 @@ def test_base64_in_any_dress_is_the_same_photo(http, text):
     assert answer(http, REQUEST | {"image": text}) == answer(http, REQUEST, PHOTO)
 
 
+def with_huge_tiles():
+    """Pillow won't write a tile's size, so two private tags are renumbered."""
+    data = encoded(Image.new("L", (9, 9)), "TIFF", tiffinfo={65_322: 32_000, 65_323: 32_000})
+    for tag in (322, 323):
+        data = data.replace(struct.pack("<H", 65_000 + tag), struct.pack("<H", tag))
+    return data
+
+
 @pytest.mark.parametrize("path", [PATH, f"{PATH}/render"])
 @pytest.mark.parametrize("model", ["cat", "spatial"])
 @pytest.mark.parametrize(
@@ -185,8 +201,9 @@ def test_base64_in_any_dress_is_the_same_photo(http, text):
         (encoded(Image.new("1", (10_000, 10_000))), "max_pixels"),
         (encoded(Image.new("1", (20_000, 20_000))), "max_pixels"),
         (encoded(Image.new("1", (1, 70_000))), "a side"),
+        (with_huge_tiles(), "max_pixels"),
     ],
-    ids=["empty", "text", "half", "100 MP", "400 MP", "thread"],
+    ids=["empty", "text", "half", "100 MP", "400 MP", "thread", "huge tiles"],
 )
 def test_a_bad_file_is_refused_with_its_cause(http, path, model, data, cause):
     found = problem(post(http, REQUEST | {"model": model}, data, path))
