@@ -15,7 +15,9 @@ from relatum_export.evaluation.tasks import Figures
 from relatum_export.export.backbone import frozen_backbone
 from relatum_export.export.bundle import export_bundle
 from relatum_export.export.folder import write_manifest
+from relatum_export.export.siglip import frozen_siglip
 from relatum_export.recipe import Recipe
+from relatum_export.training.any_words import train_any_words
 from relatum_export.training.checkpoint import Checkpoint
 from relatum_export.training.memory import train_memory
 from relatum_export.training.relations import train_relations
@@ -29,6 +31,8 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime) -> None:
     out.mkdir(parents=True, exist_ok=True)
     if recipe.memory:
         train_memory(recipe, recipe.memory, data, runtime).save(out / CHECKPOINT)
+    elif recipe.any_words:
+        train_any_words(recipe, data, runtime, frozen_siglip()).save(out / CHECKPOINT)
     else:
         train_relations(recipe, data, runtime, frozen_backbone).save(out / CHECKPOINT)
 

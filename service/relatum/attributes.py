@@ -6,11 +6,13 @@ import numpy as np
 
 from relatum.budget import Budget
 from relatum.bundle.bundle import Bundle
+from relatum.bundle.manifest import BACKBONE
 from relatum.contract import Request
 from relatum.encoders.image import FeatureMaps
+from relatum.encoders.regions import RegionEncoder
+from relatum.encoders.shared import Encoders
 from relatum.errors import InvalidRequest
 from relatum.logits import IMPOSSIBLE, sigmoid
-from relatum.runtime.session import Runtime
 from relatum.scene.photo import Photo
 from relatum.scene.scene import Scene
 
@@ -26,13 +28,15 @@ class Described(NamedTuple):
 class Describer:
     """The step for `attributes`. A model without any has it too, and refuses."""
 
-    def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
+    def __init__(self, bundle: Bundle, encoders: Encoders) -> None:
         self._model, self._names = bundle.manifest.name, bundle.manifest.attributes
-        self._head = bundle.session(ATTRIBUTES, runtime) if self._names else None
+        self._head = bundle.session(ATTRIBUTES, encoders.runtime) if self._names else None
+        pools = any(name.startswith(f"{BACKBONE}/regions.") for name in bundle.manifest.files)
+        self._regions = encoders.get(RegionEncoder, bundle, BACKBONE) if pools else None
 
     def check(self, request: Request, photo: Photo | None) -> None:
         if request.attributes and not self._head:
-            message = f"The model {self._model!r} has no attributes. Use 'cat' or 'cat-fast'."
+            message = f"The model {self._model!r} has no attributes. Use 'cat-open' or 'cat'."
             raise InvalidRequest("attributes", message)
         if request.attributes and photo is None:
             raise InvalidRequest("image", "Attributes need a photo. Send one.")
@@ -47,7 +51,10 @@ class Describer:
             return []
         frame_map = maps.frame
         with budget.stage("attributes"):
-            (logits,) = self._head.run(maps=frame_map, **scene.graph_inputs())
+            inputs = scene.graph_inputs()
+            if self._regions:
+                inputs["regions"] = self._regions.of_objects(frame_map, scene.xyxy)
+            (logits,) = self._head.run(maps=frame_map, **inputs)
             scores = scene.confidences[:, None] * sigmoid(logits)
             is_kept = (logits > IMPOSSIBLE / 2) & (scores >= request.min_attribute_score)
             found = [

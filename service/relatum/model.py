@@ -26,7 +26,7 @@ class Model:
         self.vocabulary = bundle.vocabulary()
         self._questions = QuestionReader(manifest, self.vocabulary.any_words)
         self.scorer = open_scorer(bundle, encoders, limits)
-        self.describer = Describer(bundle, encoders.runtime)
+        self.describer = Describer(bundle, encoders)
         self.refiner = Refiner(bundle, encoders.runtime, store)
         reads_pixels = self.scorer.needs_image or manifest.attributes or manifest.memory
         self.encoder = encoders.get(ImageEncoder, bundle, BACKBONE) if reads_pixels else None
@@ -47,7 +47,7 @@ class Model:
         """Read what is asked, and refuse before any work what this model cannot answer."""
         name, question = repr(self.manifest.name), self._questions.read(request)
         if request.attention and not self.scorer.has_attention:
-            message = f"The model {name} has no attention maps. Use 'cat' or 'cat-fast'."
+            message = f"The model {name} has no attention maps. Use 'cat-open' or 'cat'."
             raise InvalidRequest("attention", message)
         self.refiner.check(request, photo)
         self.describer.check(request, photo)

@@ -12,6 +12,7 @@ from relatum_export.data.corpus import read_source
 from relatum_export.data.features import caching_encoders
 from relatum_export.data.scenes import LabelledScene, Split
 from relatum_export.evaluation.lu import published_hits, read_detections
+from relatum_export.evaluation.seeing import statements, swapped_photos, verb_choice
 from relatum_export.evaluation.tasks import Benchmark, Figures, Types, attribute_map
 from relatum_export.recipe import Recipe, Source
 from relatum_export.training.attributes import described
@@ -53,6 +54,8 @@ def evaluate_relations(
                 }
             if source.format == "vrd" and (root / source.train / "lu").exists():
                 figures["hits_in_lu_results"] = published_hits(root / source.train)
+        if recipe.any_words:  # Benchmarks come first, since nothing was learnt from their words.
+            figures |= verb_choice(predictor, [s for split in splits[::-1] for s in split.test])
         for states in recipe.attributes.data if recipe.attributes else ():
             if scenes := described(read_source(states, root, recipe.split).test):
                 figures.setdefault("attributes", {})[states.name] = attribute_map(predictor, scenes)
@@ -92,8 +95,12 @@ def _figures(
 ) -> Figures:
     figures = {"scenes": len(benchmark.scenes), "rows": sum(map(len, benchmark.truth))}
     figures |= benchmark.predicate_map()
+    predictor, scenes = benchmark.predictor, benchmark.scenes
+    sees = predictor.describe()[0].needs_image
     if source.complete and "all-pairs" not in skip:
-        figures |= benchmark.every_pair_map()
+        figures |= benchmark.every_pair_map() | (swapped_photos(predictor, scenes) if sees else {})
+    if any(scene.false_relationships for scene in scenes):
+        figures |= statements(predictor, split.train, scenes)
     if split is not splits[0]:  # The first source is the one whose habits are served.
         return figures
     unseen = {"zero_shot": _types(split.train)}

@@ -6,6 +6,7 @@ from relatum.attributes import ATTRIBUTES
 from relatum.bundle.bundle import Bundle
 from relatum.bundle.manifest import BACKBONE, Manifest
 from relatum.cameras.refiner import MEMORY, POOLING
+from relatum.scorers.any_words import HEAD
 from relatum.scorers.boxes import PAIRS, PREDICATES
 from relatum.scorers.crops import VISUAL
 from relatum_export.export.backbone import export_backbone
@@ -16,7 +17,7 @@ from relatum_export.networks.trunk import Trunk
 from relatum_export.training.checkpoint import Checkpoint
 from relatum_export.training.relations import TRUNK
 
-_OBJECTS = {"xyxy": "objects", "labels": "objects"}
+_OBJECTS = dict.fromkeys(["xyxy", "labels", "groups", "words"], "objects")
 _PAIRS = {"subject": "pairs", "object": "pairs"}
 SIGNATURES = {
     PAIRS: (["features", "related"], _OBJECTS),
@@ -25,7 +26,13 @@ SIGNATURES = {
         ["change", "attention"],
         _PAIRS | {"maps": "windows", "map_rows": "pairs", "boxes": "pairs"},
     ),
-    ATTRIBUTES: (["logits"], _OBJECTS),
+    HEAD: (
+        ["logits", "related", "present", "attention"],
+        dict.fromkeys(["map_rows", "boxes", "regions", "features", "words", "labels"], "pairs")
+        | dict.fromkeys(["phrases", "columns", "verbs"], "predicates")
+        | {"maps": "windows"},
+    ),
+    ATTRIBUTES: (["logits"], _OBJECTS | {"regions": "objects"}),
     POOLING: (["features"], _OBJECTS),
     MEMORY: (
         ["scores", "classes", "short_shares", "long_shares"],

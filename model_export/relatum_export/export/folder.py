@@ -12,7 +12,7 @@ from relatum.bundle.manifest import MANIFEST, File, Manifest
 from relatum.errors import FileError
 from relatum.storage import replacing
 
-_FOR_THE_GPU = ("backbone/", "text/", "visual.", "attributes.", "pooling.")
+_FOR_THE_GPU = ("backbone/", "text/", "visual.", "head.", "attributes.", "pooling.")
 
 
 def write_bundle(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> Bundle:

@@ -48,13 +48,28 @@ def export_graph(
         name: torch.cat([value, value]) if name in axes else value
         for name, value in samples[0].items()
     }
-    graph = trace(module, traced, outputs, axes).SerializeToString()
+    graph = _packed(trace(module, traced, outputs, axes)).SerializeToString()
     session = OnnxRuntime("cpu").open(graph, heavy=True)
     for sample, wanted in zip(samples, expected, strict=True):
         actual = session.run(**{name: value.numpy() for name, value in sample.items()})
         for name, got, want in zip(outputs, actual, wanted, strict=True):
             require_match(name, got, want.numpy())
     return bytes(graph)
+
+
+def _packed(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Store large weights as float16 where that loses nothing. Loading folds the casts."""
+    for tensor in model.graph.initializer:
+        array, name = onnx.numpy_helper.to_array(tensor), tensor.name
+        if array.dtype == np.float32 and array.size > 4096 and np.abs(array).max() < 6e4:
+            half = array.astype(np.float16)
+            if np.array_equal(half, array):
+                tensor.CopyFrom(onnx.numpy_helper.from_array(half, f"{name}.half"))
+                node = onnx.helper.make_node(
+                    "Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT
+                )
+                model.graph.node.insert(0, node)
+    return model
 
 
 def require_match(name: str, actual: Array, expected: Array, tolerance: float = 1e-3) -> None:

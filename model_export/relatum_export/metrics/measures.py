@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, precision_recall_curve
 
 from relatum.arrays import Array, Floats
 from relatum_export.metrics.matching import Overlap, Row, match
@@ -90,6 +90,14 @@ def mean_average_precision(names: Array, scores: Floats, correct: Array) -> floa
         if count >= min(5, max(counts.values()))
     ]
     return percent(sum(precisions) / max(1, len(precisions)))
+
+
+def best_threshold(scores: Floats, correct: Array, weights: Floats | None = None) -> float:
+    """The middle of the scores from which F1 is within a point of its best, which is steadier."""
+    precision, recall, levels = precision_recall_curve(correct, scores, sample_weight=weights)
+    f1 = (2 * precision * recall / (precision + recall + 1e-9))[:-1]
+    near = levels[f1 >= f1.max() - 0.01]
+    return round(float(near.min() + near.max()) / 2, 3)
 
 
 def calibration_error(scores: Floats, correct: Array, bins: int = 10) -> float:

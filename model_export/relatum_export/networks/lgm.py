@@ -154,6 +154,27 @@ class SideBySide(nn.Module):
         return torch.cat([net(maps, xyxy, labels, aspect) for net in self.nets], dim=1)
 
 
+class WithProbe(nn.Module):
+    """The mean of those nets' logits and a linear probe's, on a trunk that pools regions itself."""
+
+    def __init__(self, nets: SideBySide, weight: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.nets, self.weight, self.bias = nets, nn.Parameter(weight), nn.Parameter(bias)
+
+    @staticmethod
+    def features(regions: Tensor) -> Tensor:
+        """Of `[n, len(REGIONS), width]`: the box, the box with a margin, and the whole photo."""
+        used = regions[:, [0, 3, 4]]
+        return (used / used.square().sum(-1, keepdim=True).sqrt()).flatten(1)
+
+    def forward(
+        self, maps: Tensor, xyxy: Tensor, labels: Tensor, aspect: Tensor, regions: Tensor
+    ) -> Tensor:
+        logits: Tensor = self.nets(maps, xyxy, labels, aspect)
+        probed = self.features(regions) @ self.weight.T + self.bias
+        return torch.where(logits > IMPOSSIBLE / 2, (logits + probed) / 2, logits)
+
+
 def neighbours(xyxy: Tensor, labels: Tensor, rows: int) -> Tensor:
     """How much objects of each label touch each object, and how much from below: `[n, 2 * rows]`.
 

@@ -4,18 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from torch import Tensor, nn
 from tqdm import tqdm
 
 from relatum.arrays import Floats
 from relatum.attributes import ATTRIBUTES
+from relatum.encoders.regions import RegionEncoder
 from relatum.errors import FileError
 from relatum.scene.labels import GENERIC, Vocabulary, tidy
 from relatum_export.data.corpus import folds_of
 from relatum_export.data.features import CachedEncoder
 from relatum_export.data.scenes import LabelledScene
-from relatum_export.networks.lgm import ContextLgm, SideBySide, neighbours
+from relatum_export.networks.lgm import ContextLgm, SideBySide, WithProbe, neighbours
 from relatum_export.networks.regions import Projection
 from relatum_export.recipe import Attributes, AttributeSource
 from relatum_export.training.checkpoint import Checkpoint, as_inputs
@@ -24,6 +26,7 @@ from relatum_export.training.reuse import reused
 from relatum_export.training.table import rows_where
 
 FOLDS = 5
+PROBE_FREEDOM = 3.0
 PROJECTION_SAMPLE = 256
 
 
@@ -56,6 +59,10 @@ def described(scenes: list[LabelledScene]) -> list[LabelledScene]:
     ]
 
 
+def _names(scenes: list[LabelledScene]) -> list[str]:
+    return sorted({tidy(a) for s in scenes for item in s.objects for a in item.attributes or []})
+
+
 def read_objects(
     scenes: list[LabelledScene],
     settings: Attributes,
@@ -64,7 +71,7 @@ def read_objects(
     projection: Projection | None = None,
 ) -> ObjectTable:
     scenes = described(scenes)
-    names = sorted({tidy(a) for s in scenes for item in s.objects for a in item.attributes or []})
+    names = _names(scenes)
     if not names:
         raise FileError("[attributes] needs scenes with an image_path and objects' attributes.")
 
@@ -162,17 +169,53 @@ def add_attributes(
     by_source: list[list[LabelledScene]],
     vocabulary: Vocabulary,
     backbone: CachedEncoder,
+    regions: RegionEncoder | None = None,
 ) -> None:
-    trained = []
+    merged: dict[tuple[str, ...], tuple[AttributeSource, list[LabelledScene]]] = {}
     for source, scenes in zip(settings.data, by_source, strict=True):
+        merged.setdefault(tuple(_names(scenes)), (source, []))[1].extend(scenes)
+    trained = []
+    for source, scenes in merged.values():  # Sources with the same attributes teach one net.
         torch.manual_seed(torch.initial_seed())
         trained.append(train_attributes(source, settings, scenes, backbone, vocabulary))
     checkpoint.manifest["attributes"] = [name for part in trained for name in part.names]
     figures = {name: own for part in trained for name, own in part.figures.items()}
     checkpoint.manifest["figures"]["attribute_validation"] = figures
     shown = [scene.scene(vocabulary, with_photo=True) for scene in described(by_source[0])[:6]]
-    samples = [as_inputs({"maps": backbone.extract(s)} | s.graph_inputs()) for s in shown]
-    checkpoint.add(ATTRIBUTES, SideBySide([part.net for part in trained]), samples)
+    names, net = ("maps", "xyxy", "labels", "aspect"), SideBySide([part.net for part in trained])
+    inputs = [{"maps": backbone.extract(scene)} | scene.graph_inputs() for scene in shown]
+    samples = [as_inputs({name: own[name] for name in names}) for own in inputs]
+    if regions is None:
+        return checkpoint.add(ATTRIBUTES, net, samples)
+    for sample, own in zip(samples, inputs, strict=True):
+        sample["regions"] = torch.tensor(regions.of_objects(own["maps"], own["xyxy"]))
+    probes = [
+        _fit_probe(scenes, part.names, backbone, regions)
+        for (_, scenes), part in zip(merged.values(), trained, strict=True)
+    ]
+    weight, bias = map(torch.cat, zip(*probes, strict=True))
+    return checkpoint.add(ATTRIBUTES, WithProbe(net, weight, bias), samples)
+
+
+def _fit_probe(
+    scenes: list[LabelledScene], names: list[str], backbone: CachedEncoder, regions: RegionEncoder
+) -> tuple[Tensor, Tensor]:
+    vectors, written = [], []
+    for labelled in tqdm(described(scenes), "regions", unit="photo", disable=None, leave=False):
+        scene = labelled.scene(with_photo=True)
+        own = [labelled.objects[index].attributes for index in scene.indices]
+        if chosen := [place for place, item in enumerate(own) if item is not None]:
+            vectors.append(regions.of_objects(backbone.extract(scene), scene.xyxy[chosen]))
+            written += [set(map(tidy, item)) for item in own if item is not None]
+    features = WithProbe.features(torch.tensor(np.concatenate(vectors))).numpy()
+    fitted = [
+        LogisticRegression(C=PROBE_FREEDOM, max_iter=300).fit(
+            features, [name in own for own in written]
+        )
+        for name in names
+    ]
+    weights, biases = [one.coef_[0] for one in fitted], [one.intercept_[0] for one in fitted]
+    return torch.tensor(np.array(weights)).float(), torch.tensor(biases).float()
 
 
 def train_attributes(

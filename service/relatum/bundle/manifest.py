@@ -85,6 +85,10 @@ class Manifest(Part):
     """Trained too, but scored only where a request names them."""
     rarity: list[float] = []
     """What a `specificity` of 1 adds to each predicate's logit."""
+    thresholds: dict[str, float] = {}
+    """For each predicate, the score that had the best F1 on validation."""
+    other_threshold: float = 0.2
+    """For any predicate without one, and for unseen phrases."""
     link: Link = "sigmoid"
     """How logits become probabilities."""
     confidence_power: float = 1.0

@@ -29,10 +29,11 @@ def parse_predicate(phrase: str) -> tuple[str, str | None]:
         plain = " ".join([first, *rest])
         return plain, plain if first.endswith("ing") else None
     lemma = first if first in lemmas else lemmas[0]
-    if first != lemma and not first.endswith(("s", "ing")) and rest[-1:] == ["by"]:
-        return " ".join([first, *rest]), None  # `held by` is not `hold by`.
-    plain = " ".join([lemma, *rest])
-    return _SAME.get(plain, plain), " ".join([getInflection(lemma, "VBG")[0], *rest])
+    plain, sent = " ".join([lemma, *rest]), " ".join([first, *rest])
+    plain = _SAME.get(plain, plain)
+    if rest and first != lemma and not first.endswith(("s", "ing")):  # A participle.
+        return (sent, None) if rest[-1] == "by" else (plain, sent)  # `held by` is not `hold by`.
+    return plain, " ".join([getInflection(lemma, "VBG")[0], *rest])
 
 
 class PredicateIndex:

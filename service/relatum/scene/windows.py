@@ -63,3 +63,11 @@ def _cover(
         rows[is_inside & suits & (rows == 0)] = len(windows)
         windows.append(np.concatenate([low, low + size]))
     return np.array(windows, np.float32), rows
+
+
+def finest_of(windows: Floats) -> Floats:
+    """The width and height to decode the photo for, before it is read in any closer window.
+
+    It is twice the least of them, since the encoder loses nothing at half its resolution.
+    """
+    return np.asarray(np.minimum(2 * sides(windows).min(axis=0), 1))
