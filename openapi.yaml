@@ -598,6 +598,34 @@ components:
       - limits
       title: Catalogue
       type: object
+    Detect:
+      additionalProperties: false
+      description: Options for the detector, in a request without `objects`.
+      properties:
+        min_score:
+          anyOf:
+          - maximum: 1
+            minimum: 0
+            type: number
+          - type: 'null'
+          default: null
+          description: Leave out less confident boxes.
+          title: Min Score
+        labels:
+          anyOf:
+          - items:
+              maxLength: 200
+              minLength: 1
+              type: string
+            maxItems: 200
+            minItems: 1
+            type: array
+          - type: 'null'
+          default: null
+          description: Keep only these.
+          title: Labels
+      title: Detect
+      type: object
     Entity:
       description: An object, with its label and box as the caller sent them.
       properties:
@@ -647,6 +675,24 @@ components:
       - id
       - error
       title: Failure
+      type: object
+    Found:
+      description: What one pattern of `find` matched.
+      properties:
+        count:
+          description: Its matches, before `distinct` and `top_k`.
+          title: Count
+          type: integer
+        without:
+          description: The objects that fit its subject and are in no match.
+          items:
+            type: integer
+          title: Without
+          type: array
+      required:
+      - count
+      - without
+      title: Found
       type: object
     Limits:
       description: Past any of these a request is refused, never answered approximately.
@@ -819,6 +865,45 @@ components:
       - box
       title: Object
       type: object
+    Pattern:
+      additionalProperties: false
+      description: Something to find. A part that is left out matches anything.
+      properties:
+        subject:
+          anyOf:
+          - maxLength: 200
+            minLength: 1
+            type: string
+          - type: 'null'
+          default: null
+          description: It also finds synonyms and kinds.
+          title: Subject
+        predicate:
+          anyOf:
+          - maxLength: 200
+            type: string
+          - type: 'null'
+          default: null
+          title: Predicate
+        object:
+          anyOf:
+          - maxLength: 200
+            minLength: 1
+            type: string
+          - type: 'null'
+          default: null
+          title: Object
+        min_score:
+          anyOf:
+          - maximum: 1
+            minimum: 0
+            type: number
+          - type: 'null'
+          default: null
+          description: The request's if that is sent, and else the model's threshold.
+          title: Min Score
+      title: Pattern
+      type: object
     Problem:
       properties:
         type:
@@ -949,6 +1034,29 @@ components:
           default: null
           description: Choose among these; for `cat-open`, any phrases. Scores are not renormalised.
           title: Predicates
+        find:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/Pattern'
+            maxItems: 200
+            minItems: 1
+            type: array
+          - type: 'null'
+          default: null
+          description: 'In place of `predicates`: give the triplets that match these patterns.'
+          title: Find
+        distinct:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          default: null
+          description: Leave out triplets that restate better ones. True unless `pairs` is sent.
+          title: Distinct
+        detect:
+          anyOf:
+          - $ref: '#/components/schemas/Detect'
+          - type: 'null'
+          default: null
         specificity:
           default: 0.0
           description: Higher favours rare predicates (`ride`) over common ones (`on`).
@@ -1137,6 +1245,15 @@ components:
             $ref: '#/components/schemas/Triplet'
           title: Triplets
           type: array
+        found:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/Found'
+            type: array
+          - type: 'null'
+          default: null
+          description: 'With `find`: an entry for each pattern.'
+          title: Found
         attributes:
           anyOf:
           - items:

@@ -61,13 +61,16 @@ def requests(draw, model, pool):
         "predicates": st.lists(st.sampled_from(PREDICATES), min_size=1),
         "specificity": st.floats(0, 1),
         "pairs": st.lists(pairs, min_size=1),
+        "distinct": st.booleans(),
         "attention": st.just(model != "spatial"),
     }
     objects = [item | {"score": draw(confidences)} for item in chosen]
     return draw(st.fixed_dictionaries({}, optional=options)) | {"model": model, "objects": objects}
 
 
-@pytest.mark.parametrize(("model", "count"), [("cat", 4), ("cat-fast", 8), ("spatial", 30)])
+@pytest.mark.parametrize(
+    ("model", "count"), [("cat", 4), ("cat-fast", 8), ("cat-open", 8), ("spatial", 30)]
+)
 @given(data=st.data())
 @settings(max_examples=60)
 def test_pruning_is_exact_for_every_option(model, count, data):

@@ -4,7 +4,16 @@ from functools import cache
 
 from relatum.attributes import Described
 from relatum.cameras.refiner import Refined
-from relatum.contract import Attention, Attribute, Entity, Request, Response, ScoredEntity, Triplet
+from relatum.contract import (
+    Attention,
+    Attribute,
+    Entity,
+    Found,
+    Request,
+    Response,
+    ScoredEntity,
+    Triplet,
+)
 from relatum.contract.camera import CameraReport
 from relatum.question import Question
 from relatum.ranking import Ranked
@@ -18,6 +27,7 @@ def build_response(
     scene: Scene,
     question: Question,
     ranked: list[Ranked],
+    found: list[Found] | None,
     described: list[Described] | None,
     refined: Refined | None,
     listed: bool,
@@ -39,6 +49,7 @@ def build_response(
         warnings=scene.warnings,
         labels=scene.read_as,
         predicates=question.read_as,
+        found=found,
         triplets=[
             Triplet(
                 subject=entity(item.subject),

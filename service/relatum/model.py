@@ -1,21 +1,27 @@
 """One bundle, loaded: its scorer, and the steps that read its feature maps."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from relatum.attributes import Describer
 from relatum.budget import Budget
 from relatum.bundle.bundle import Bundle
 from relatum.bundle.manifest import BACKBONE
 from relatum.cameras.refiner import Refiner
 from relatum.cameras.store import Store
-from relatum.contract import ModelInfo, Request
+from relatum.contract import Found, ModelInfo, Request
 from relatum.contract.limits import Limits
 from relatum.encoders.image import FeatureMaps, ImageEncoder
 from relatum.encoders.shared import Encoders
 from relatum.errors import InvalidRequest
 from relatum.question import Question, QuestionReader
 from relatum.ranking import Ranked, rank
+from relatum.restatements import Restatements
 from relatum.scene.photo import Photo
 from relatum.scene.scene import Scene
 from relatum.scorers import open_scorer
+from relatum.search import Search
 
 
 class Model:
@@ -64,12 +70,21 @@ class Model:
 
     def rank(
         self, scene: Scene, maps: FeatureMaps | None, question: Question, budget: Budget
-    ) -> list[Ranked]:
-        count = len(scene.xyxy)
-        if not (pairs := count * (count - 1) if scene.pairs is None else len(scene.pairs)):
-            return []
+    ) -> tuple[list[Ranked], list[Found] | None]:
+        """The best triplets, and with `find` what each pattern found."""
+        count, ranked = len(scene.xyxy), []
         with budget.stage("rank"):
-            ranked = rank(self.scorer.candidates(scene, maps, question, budget), question)
+            search = Search(scene, question) if question.patterns else None
+            restatements = Restatements.of(scene, question.meanings) if question.meanings else None
+            allowed = search.fitting_pairs() if search else np.ones((count, count), bool)
+            if restatements:
+                allowed &= restatements.things[:, None] != restatements.things
+            scene = replace(scene, allowed=allowed)
+            if len(scene.candidate_pairs):
+                candidates = self.scorer.candidates(scene, maps, question, budget)
+                candidates = search.matches(candidates) if search else candidates
+                ranked = rank(candidates, question, restatements)
         if maps and self.scorer.needs_image:
+            pairs = count * (count - 1) if scene.pairs is None else len(scene.pairs)
             budget.crops_pruned += max(0, pairs - maps.computed)
-        return ranked
+        return ranked, search.found() if search else None

@@ -86,13 +86,13 @@ class Predictor:
         if refined := model.refiner.refine(request, scene, maps, budget):
             request = request.model_copy(update={"objects": refined.objects})
             scene = read_scene(request, photo, model.vocabulary)
-        ranked = model.rank(scene, maps, question, budget)
+        ranked, found = model.rank(scene, maps, question, budget)
         described = model.describer.describe(request, scene, maps, budget)
         if photo:
             with budget.stage("decode"):
                 photo.verify()
         with budget.stage("answer"):
-            parts = scene, question, ranked, described, refined
+            parts = scene, question, ranked, found, described, refined
             response = build_response(request, model.info.name, *parts, listed=request is not sent)
         yield response
         model.refiner.remember(refined, budget)

@@ -1,17 +1,27 @@
-"""What a request asks of a model: which predicates, and how many triplets."""
+"""What a request asks of a model: which predicates or patterns, and how many triplets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from relatum.arrays import Indices
+from relatum.arrays import Floats, Indices
 from relatum.bundle.manifest import Manifest
-from relatum.contract import Request
+from relatum.contract import Pattern, Request
 from relatum.errors import InvalidRequest, quote, suggest
 from relatum.scene.labels import tidy
-from relatum.scene.predicates import PredicateIndex
+from relatum.scene.predicates import PredicateIndex, parse_predicate
 
 UNSEEN = -1
+
+
+class Wanted(NamedTuple):
+    """A pattern of `find`."""
+
+    subject: str | None
+    object: str | None
+    thresholds: Floats
+    """For each of the question's predicates; infinite for one that the pattern doesn't ask for."""
 
 
 @dataclass(frozen=True)
@@ -25,50 +35,84 @@ class Question:
     """Each one's place among the model's predicates, or `UNSEEN`."""
     specificity: float = 0.0
     attention: bool = False
+    meanings: list[str] | None = None
+    """With `distinct`: each predicate as it was trained, or else in its plain form."""
+    patterns: list[Wanted] = field(default_factory=list)
     read_as: dict[str, str | None] | None = None
     """The trained predicate that each of the caller's means."""
 
 
 class QuestionReader:
     def __init__(self, manifest: Manifest, any_words: bool) -> None:
+        self._manifest, self._any_words = manifest, any_words
         self._names = manifest.predicates + manifest.more_predicates
-        self._offered, self._any_words = manifest.predicates, any_words
+        self._meanings = [*map(tidy, self._names)]
         self._index = PredicateIndex(self._names)
 
     def read(self, request: Request) -> Question:
-        if request.predicates is None:
-            read_as, chosen = None, list(enumerate(self._offered))
-        else:
-            read_as, chosen = self._choose(request.predicates)
-        if request.predicates_per_pair > (
-            count := max(len(self._offered), len(request.predicates or ()))
-        ):
+        sent = {phrase: self._column(phrase, name) for name, phrase in _phrases(request).items()}
+        chosen = {tidy(phrase): (column, phrase) for phrase, column in reversed(sent.items())}
+        listed = list(reversed(chosen.values()))
+        if not sent or any(pattern.predicate is None for pattern in request.find or ()):
+            taken = set(sent.values())
+            listed += [
+                item for item in enumerate(self._manifest.predicates) if item[0] not in taken
+            ]
+        listed.sort(key=lambda item: (item[0] == UNSEEN, item[0]))
+        count = max(len(self._manifest.predicates), len(request.predicates or ()))
+        if request.predicates_per_pair > count:
             raise InvalidRequest("predicates_per_pair", f"There are only {count} predicates.")
+        patterns = [self._wanted(pattern, request, listed) for pattern in request.find or ()]
+        is_distinct = request.pairs is None if request.distinct is None else request.distinct
         return Question(
             top_k=request.top_k,
-            min_score=request.min_score,
-            per_pair=min(request.predicates_per_pair, len(chosen)),
-            predicates=[phrase for _, phrase in chosen],
-            columns=np.array([column for column, _ in chosen]),
-            specificity=request.specificity,
+            min_score=min((p.thresholds.min() for p in patterns), default=request.min_score),
+            per_pair=len(listed) if patterns else min(request.predicates_per_pair, len(listed)),
+            predicates=[phrase for _, phrase in listed],
+            columns=np.array([column for column, _ in listed]),
+            specificity=0.0 if patterns else request.specificity,
             attention=request.attention,
-            read_as=read_as,
+            meanings=[self._meaning(*item) for item in listed] if is_distinct else None,
+            patterns=patterns,
+            read_as={phrase: self._trained(column) for phrase, column in sent.items()} or None,
         )
 
-    def _choose(self, phrases: list[str]) -> tuple[dict[str, str | None], list[tuple[int, str]]]:
-        """Each phrase's reading, and the distinct phrases with their columns, in order."""
-        read_as: dict[str, str | None] = {}
-        distinct: dict[str, tuple[int, str]] = {}
-        for number, phrase in enumerate(phrases):
-            column = self._index.column(phrase)
-            if not tidy(phrase):
-                raise InvalidRequest(f"predicates[{number}]", "The predicate is blank.")
-            if column == UNSEEN and not self._any_words:
-                raise InvalidRequest(
-                    f"predicates[{number}]",
-                    f"The model has no predicate {quote(phrase)}. {suggest(phrase, self._names)} "
-                    "The model 'cat-open' takes any words.",
-                )
-            read_as[phrase] = None if column == UNSEEN else self._names[column]
-            distinct.setdefault(tidy(phrase), (column, phrase))
-        return read_as, sorted(distinct.values(), key=lambda item: (item[0] == UNSEEN, item[0]))
+    def _column(self, phrase: str, field: str) -> int:
+        if not tidy(phrase):
+            raise InvalidRequest(field, "The predicate is blank.")
+        column = self._index.column(phrase)
+        if column == UNSEEN and not self._any_words:
+            raise InvalidRequest(
+                field,
+                f"The model has no predicate {quote(phrase)}. {suggest(phrase, self._names)} "
+                "The model 'cat-open' takes any words.",
+            )
+        return column
+
+    def _trained(self, column: int) -> str | None:
+        return None if column == UNSEEN else self._names[column]
+
+    def _meaning(self, column: int, phrase: str) -> str:
+        return parse_predicate(phrase)[0] if column == UNSEEN else self._meanings[column]
+
+    def _wanted(self, pattern: Pattern, request: Request, listed: list[tuple[int, str]]) -> Wanted:
+        given = pattern.min_score
+        if given is None and "min_score" in request.model_fields_set:
+            given = request.min_score
+        manifest, thresholds = self._manifest, np.full(len(listed), np.inf)
+        for place, (column, phrase) in enumerate(listed):
+            is_offered = 0 <= column < len(manifest.predicates)
+            if is_offered if pattern.predicate is None else tidy(phrase) == tidy(pattern.predicate):
+                own = manifest.thresholds.get(self._trained(column) or "", manifest.other_threshold)
+                thresholds[place] = own if given is None else given
+        return Wanted(pattern.subject, pattern.object, thresholds)
+
+
+def _phrases(request: Request) -> dict[str, str]:
+    """The predicates that a request names, by their fields."""
+    if request.find and request.predicates:
+        raise InvalidRequest("find", "Send find or predicates, not both. A pattern has its own.")
+    if request.find:
+        patterns = enumerate(request.find)
+        return {f"find[{n}].predicate": p.predicate for n, p in patterns if p.predicate is not None}
+    return {f"predicates[{n}]": phrase for n, phrase in enumerate(request.predicates or ())}

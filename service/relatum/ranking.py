@@ -12,6 +12,7 @@ import numpy as np
 
 from relatum.arrays import Array, Floats, Indices
 from relatum.question import Question
+from relatum.restatements import Restatements
 
 RULED_OUT = -1.0
 """The score of a triplet that is never returned."""
@@ -48,50 +49,83 @@ class Ranked(NamedTuple):
     attention: Floats | None
 
 
-def rank(candidates: Candidates, question: Question) -> list[Ranked]:
+class _Triplets(NamedTuple):
+    """Those scored so far that may yet be in the answer, best first."""
+
+    rows: Array
+    predicates: Array
+    scores: Array
+
+    def select(self, places: Array | list[int] | slice) -> "_Triplets":
+        return _Triplets(*(column[places] for column in self))
+
+
+def rank(
+    candidates: Candidates, question: Question, restatements: Restatements | None = None
+) -> list[Ranked]:
     """Best first; ties go by subject, object and predicate."""
-    rows: Array = np.zeros(0, np.int64)
-    scores: Array = np.zeros(0)
-    maps: dict[int, Floats] = {}
-    columns, needed = rows, question.min_score
-    is_open = (candidates.bounds > 0) & (candidates.bounds >= needed)
-    waiting = np.argsort(-candidates.bounds)
-    while (waiting := waiting[is_open[waiting]]).size:
-        new = candidates.score(waiting)
-        chosen = _best_of_each(new.scores, question.per_pair)
-        places = np.arange(len(chosen)).repeat(question.per_pair)
-        rows = np.concatenate([rows, new.rows[places]])
-        columns = np.concatenate([columns, chosen.ravel()])
-        scores = np.concatenate([scores, new.scores[places, chosen.ravel()]])
-        needed = max(needed, _kth(scores, question.top_k))
-        rows, columns, scores = (part[scores >= needed] for part in (rows, columns, scores))
-        if new.attention is not None:
-            maps.update(zip(new.rows.tolist(), new.attention, strict=True))
-            maps = {row: maps[row] for row in rows.tolist()}
-        is_open &= candidates.bounds >= needed
-        is_open[new.rows] = False
-    subjects, objects = candidates.pairs[rows].T
-    order = np.lexsort((columns, objects, subjects, -scores))[: question.top_k]
-    found = (part[order].tolist() for part in (rows, subjects, columns, objects, scores))
+    best, maps, _ = _settle(candidates, question, restatements)
+    columns = best.rows, *candidates.pairs[best.rows].T, best.predicates, best.scores
     return [
-        Ranked(
-            subject, column, object_, score, maps[row][column % len(maps[row])] if maps else None
-        )
-        for row, subject, column, object_, score in zip(*found, strict=True)
+        Ranked(subject, place, object_, score, maps[row][place % len(maps[row])] if maps else None)
+        for row, subject, object_, place, score in zip(*(c.tolist() for c in columns), strict=True)
     ]
 
 
-def cut_off(candidates: Candidates, question: Question) -> float:
-    """The score that a triplet needs to be in the answer."""
-    ranked = rank(candidates, question)
-    return ranked[-1].score if len(ranked) == question.top_k else question.min_score
+def cut_off(
+    candidates: Candidates, question: Question, restatements: Restatements | None = None
+) -> float:
+    """A score that every triplet of the answer reaches, even if these scores are only floors."""
+    if question.patterns:
+        return question.min_score
+    return _settle(candidates, question, restatements)[2]
 
 
-def _best_of_each(scores: Floats, count: int) -> Indices:
-    if count == 1:
-        return np.asarray(scores.argmax(axis=1, keepdims=True))
-    return np.argsort(-scores, axis=1, kind="stable")[:, :count]
+def _settle(
+    candidates: Candidates, question: Question, restatements: Restatements | None
+) -> tuple[_Triplets, dict[int, Floats], float]:
+    """The answer, its rows' attention maps, and a score below which nothing could join it."""
+    pairs, bounds, top_k = candidates.pairs, candidates.bounds, question.top_k
+    held = best = _Triplets(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
+    maps: dict[int, Floats] = {}
+    needed = sure = question.min_score
+    order, is_open = np.argsort(-bounds), bounds > 0
+    falling = -bounds[order]
+    while (
+        waiting := (ahead := order[: falling.searchsorted(-needed, "right")])[is_open[ahead]]
+    ).size:
+        new = candidates.score(waiting)
+        is_open[new.rows] = False
+        held = _merged(held, new, pairs, question.per_pair, sure)
+        if restatements is None:
+            best = held = held.select(slice(top_k))
+            sure = best.scores[-1] if len(best.scores) == top_k else sure
+        else:
+            held = held.select(restatements.firsts(pairs[held.rows], held.predicates))
+            best = held.select(restatements.fresh(pairs[held.rows], held.predicates, top_k))
+            # A later triplet may restate several of the best, but never the best of another group.
+            leaders = np.unique(restatements.groups(pairs[held.rows]), return_index=True)[1]
+            sure = held.scores[np.sort(leaders)[top_k - 1]] if len(leaders) >= top_k else sure
+            held = held.select(held.scores >= sure)
+        # `find` counts every match, so it needs more than the best.
+        is_full = len(best.scores) == top_k and not question.patterns
+        needed = best.scores[-1] if is_full else question.min_score
+        if new.attention is not None:
+            maps.update(zip(new.rows.tolist(), new.attention, strict=True))
+            maps = {row: maps[row] for row in held.rows.tolist()}
+    return best, maps, float(sure)
 
 
-def _kth(scores: Floats, k: int) -> float:
-    return float(np.partition(scores, -k)[-k]) if len(scores) >= k else 0.0
+def _merged(held: _Triplets, new: Scored, pairs: Indices, per_pair: int, least: float) -> _Triplets:
+    """With each new pair's best predicates added, if they score enough."""
+    if per_pair == 1:
+        chosen = new.scores.argmax(axis=1, keepdims=True)
+    else:
+        chosen = np.argsort(-new.scores, axis=1, kind="stable")[:, :per_pair]
+    places = np.arange(len(chosen)).repeat(per_pair)
+    more = _Triplets(new.rows[places], chosen.ravel(), new.scores[places, chosen.ravel()])
+    both = _Triplets(
+        *map(np.concatenate, zip(held, more.select(more.scores >= least), strict=True))
+    )
+    subjects, objects = pairs[both.rows].T
+    return both.select(np.lexsort((both.predicates, objects, subjects, -both.scores)))

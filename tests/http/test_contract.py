@@ -27,11 +27,18 @@ def test_ids_labels_and_boxes_are_echoed_as_sent(http):
 
 
 def test_top_k_and_min_score_cut_one_ranking(http):
-    every = scores(answer(http, SPATIAL | {"top_k": 1000, "predicates_per_pair": 5}))
+    every = scores(
+        answer(http, SPATIAL | {"top_k": 1000, "predicates_per_pair": 5, "distinct": False})
+    )
     ranked = list(every.values())
     assert len(every) == 12 * 5
     assert ranked == sorted(ranked, reverse=True)
-    cut = {"top_k": 1000, "predicates_per_pair": 5, "min_score": (ranked[6] + ranked[7]) / 2}
+    cut = {
+        "top_k": 1000,
+        "predicates_per_pair": 5,
+        "distinct": False,
+        "min_score": (ranked[6] + ranked[7]) / 2,
+    }
     assert list(scores(answer(http, SPATIAL | cut))) == list(every)[:7]
 
 
@@ -42,7 +49,9 @@ def test_confidences_multiply_the_score(http):
 
 
 def test_choosing_predicates_does_not_renormalise(http):
-    every = scores(answer(http, SPATIAL | {"top_k": 2000, "predicates_per_pair": 84}))
+    every = scores(
+        answer(http, SPATIAL | {"top_k": 2000, "predicates_per_pair": 84, "distinct": False})
+    )
     chosen = scores(answer(http, SPATIAL | {"predicates": ["Hold", "next_to"]}))
     assert {predicate for _, predicate, _ in chosen} <= {"Hold", "next_to"}
     assert chosen == pytest.approx(

@@ -38,7 +38,7 @@ def _scores(
     if not predicates:
         return defaultdict(float)
     every = {"predicates": [*predicates], "predicates_per_pair": len(predicates), "top_k": 10_000}
-    response = predictor.predict(scene.request(**every | fields), photo)
+    response = predictor.predict(scene.request(**every | fields, distinct=False), photo)
     found = {(t.subject.index, t.predicate, t.object.index): t.score for t in response.triplets}
     return defaultdict(float, found)
 

@@ -51,7 +51,7 @@ class Benchmark:
         **options: Any,
     ) -> Scenes:
         needs_image = self.predictor.describe()[0].needs_image
-        options = {"top_k": max(DEPTHS), "predicates": self.predicates} | options
+        options = {"top_k": max(DEPTHS), "distinct": False, "predicates": self.predicates} | options
         guesses = []
         for scene in tqdm(scenes or self.scenes, "evaluating", disable=None, leave=False):
             if true_pairs:

@@ -1,11 +1,12 @@
 """What callers send and receive, by any route or command."""
 
 from relatum.contract.parsing import parse, parse_request
-from relatum.contract.request import BoxFormat, Object, Request
+from relatum.contract.request import BoxFormat, Detect, Object, Pattern, Request
 from relatum.contract.response import (
     Attention,
     Attribute,
     Entity,
+    Found,
     ModelInfo,
     Notice,
     Response,
@@ -17,10 +18,13 @@ __all__ = [
     "Attention",
     "Attribute",
     "BoxFormat",
+    "Detect",
     "Entity",
+    "Found",
     "ModelInfo",
     "Notice",
     "Object",
+    "Pattern",
     "Request",
     "Response",
     "ScoredEntity",

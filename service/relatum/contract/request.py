@@ -10,6 +10,7 @@ from relatum.contract.fields import Box, Count, Fraction, Index, Input, Name, Si
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 Size = Annotated[list[Side], Field(min_length=2, max_length=2)]
 Phrase = Annotated[str, Field(max_length=200)]
+Label = Annotated[str, Field(min_length=1, max_length=200)]
 Pair = Annotated[list[Index], Field(min_length=2, max_length=2)]
 
 
@@ -29,6 +30,26 @@ class Object(Input):
         default=None,
         exclude=True,
         description="Ignored, so that a response's objects can be sent back as they are.",
+    )
+
+
+class Pattern(Input):
+    """Something to find. A part that is left out matches anything."""
+
+    subject: Label | None = Field(default=None, description="It also finds synonyms and kinds.")
+    predicate: Phrase | None = None
+    object: Label | None = None
+    min_score: Fraction | None = Field(
+        default=None, description="The request's if that is sent, and else the model's threshold."
+    )
+
+
+class Detect(Input):
+    """Options for the detector, in a request without `objects`."""
+
+    min_score: Fraction | None = Field(default=None, description="Leave out less confident boxes.")
+    labels: list[Label] | None = Field(
+        default=None, min_length=1, max_length=200, fail_fast=True, description="Keep only these."
     )
 
 
@@ -60,6 +81,18 @@ class Request(Input):
         fail_fast=True,
         description="Choose among these; for `cat-open`, any phrases. Scores are not renormalised.",
     )
+    find: list[Pattern] | None = Field(
+        default=None,
+        min_length=1,
+        max_length=200,
+        fail_fast=True,
+        description="In place of `predicates`: give the triplets that match these patterns.",
+    )
+    distinct: bool | None = Field(
+        default=None,
+        description="Leave out triplets that restate better ones. True unless `pairs` is sent.",
+    )
+    detect: Detect | None = None
     specificity: Fraction = Field(
         default=0.0, description="Higher favours rare predicates (`ride`) over common ones (`on`)."
     )

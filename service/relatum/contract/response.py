@@ -42,6 +42,13 @@ class Attribute(BaseModel):
     score: float
 
 
+class Found(BaseModel):
+    """What one pattern of `find` matched."""
+
+    count: int = Field(description="Its matches, before `distinct` and `top_k`.")
+    without: list[int] = Field(description="The objects that fit its subject and are in no match.")
+
+
 class Notice(BaseModel):
     """A warning: the request was answered, but perhaps not as the caller meant it."""
 
@@ -62,6 +69,7 @@ class Response(BaseModel):
         "With `predicates`: the trained predicate that each one means, or null."
     )
     triplets: list[Triplet] = Field(description="Best first.")
+    found: list[Found] | None = omitted_when_unset("With `find`: an entry for each pattern.")
     attributes: list[Attribute] | None = omitted_when_unset("With `attributes`; best first.")
     objects: list[ScoredEntity] | None = omitted_when_unset("Where detected or refined.")
     camera: CameraReport | None = omitted_when_unset("With `camera`.")

@@ -36,6 +36,16 @@ class Scene:
     """`[m, 2]`, the distinct pairs that the caller vouches for, as positions in this scene."""
     read_as: dict[str, str | None]
     warnings: list[Notice]
+    allowed: Array | None = None
+    """bool `[n, n]`, where the question leaves only some pairs worth scoring."""
+
+    @cached_property
+    def candidate_pairs(self) -> Indices:
+        """`[m, 2]`: those vouched for, or else all, as far as they are allowed."""
+        allowed = ~np.eye(len(self.xyxy), dtype=bool)
+        if self.allowed is not None:
+            allowed &= self.allowed
+        return np.argwhere(allowed) if self.pairs is None else self.pairs[allowed[*self.pairs.T]]
 
     def graph_inputs(self) -> dict[str, Array]:
         """What a bundle's graphs may take of a whole scene."""

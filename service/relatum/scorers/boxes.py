@@ -39,9 +39,7 @@ def weigh_pairs(graph: Session, scene: Scene, power: float, **inputs: Array) -> 
     """Run a `pairs.onnx`. P(related) is 1 for pairs that the caller vouches for."""
     with _CROWDED if len(scene.xyxy) > _MANY_OBJECTS else nullcontext():
         features, related = graph.run(**scene.graph_inputs(), **inputs)
-    pairs = (
-        np.argwhere(~np.eye(len(scene.xyxy), dtype=bool)) if scene.pairs is None else scene.pairs
-    )
+    pairs = scene.candidate_pairs
     weights = (scene.confidences**power)[pairs].prod(axis=1)
     return WeighedPairs(
         pairs, weights * (related[*pairs.T] if scene.pairs is None else 1), features

@@ -18,6 +18,7 @@ from relatum.encoders.image import WHOLE, FeatureMaps, WindowReader
 from relatum.encoders.shared import Encoders
 from relatum.question import Question
 from relatum.ranking import Candidates, Scored, cut_off
+from relatum.restatements import Restatements
 from relatum.scene.boxes import FRAME, sides, union, within
 from relatum.scene.scene import Scene
 from relatum.scorers import boxes
@@ -112,7 +113,8 @@ class Scorer:
             self._boxes.shifted(scene, weighed, question, budget, shift)
             for shift in (-reach, reach)
         )
-        lowest_cut = max(cut_off(floors, question), np.finfo(float).tiny)
+        restatements = Restatements.of(scene, question.meanings) if question.meanings else None
+        lowest_cut = max(cut_off(floors, question, restatements), np.finfo(float).tiny)
         bounds, waiting = (
             np.zeros(len(weighed.pairs)),
             np.flatnonzero(weighed.weights >= lowest_cut),
