@@ -1,11 +1,25 @@
 """`relatum batch` ends with exactly one result for each scene, whatever happens."""
 
+import csv
 import json
+import os
+import stat
 import subprocess
 
 import pytest
 
-from tests.helpers import OBJECTS, PHOTO, SPATIAL, answer, read_lines, run, wait_for, write_lines
+from tests.files import exports
+from tests.helpers import (
+    OBJECTS,
+    PHOTO,
+    SPATIAL,
+    answer,
+    code_block,
+    read_lines,
+    run,
+    wait_for,
+    write_lines,
+)
 from tests.servers import RELATUM, free_port, serving
 
 
@@ -109,6 +123,84 @@ def test_it_never_writes_over_its_input(folder, server):
     scenes = write_lines(folder / "scenes.jsonl", [SPATIAL])
     run("batch", scenes, "--url", server.url, "--out", scenes, status=1)
     assert read_lines(scenes) == [SPATIAL]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ['{"id": 1, "site": "north"}', "a note\n", '{"id": 1, "model": "spatial", "triplets": []}\n'],
+    ids=["other JSON", "text", "another run's answer"],
+)
+def test_stale_notes_do_not_make_another_file_its_own(folder, server, content):
+    write_lines(folder / "scenes.jsonl", [SPATIAL])
+    run(*batch(folder, server.url))
+    (folder / "results.jsonl").write_text(content)
+    assert "line 1 is not from the run" in run(*batch(folder, server.url), status=1).stderr
+    assert (folder / "results.jsonl").read_text() == content
+
+
+def test_private_and_linked_files_stay_so(folder, server):
+    write_lines(folder / "scenes.jsonl", [SPATIAL])
+    for name in ("results.jsonl", "table.csv"):
+        (folder / f"real {name}").touch(0o600)
+        (folder / name).symlink_to(f"real {name}")
+    for _ in range(2):
+        run(*batch(folder, server.url), "--export", folder / "table.csv")
+    assert (folder / "results.jsonl").is_symlink()
+    assert (folder / "table.csv").is_symlink()
+    for name in ("real results.jsonl", "real table.csv", "results.jsonl.resume"):
+        status = (folder / name).stat()
+        assert (stat.S_IMODE(status.st_mode), status.st_size > 0) == (0o600, True)
+
+
+def test_a_scene_whose_photo_path_has_changed_is_not_done(folder, server):
+    def point_at(path, status=0):
+        write_lines(folder / "scenes.jsonl", [SPATIAL | {"image_path": path}])
+        return run(*batch(folder, server.url), status=status).stderr
+
+    (folder / "other").mkdir()
+    os.link(folder / "photo.jpg", folder / "other/photo.jpg")
+    point_at("photo.jpg")
+    assert "1 answered" in point_at("other/photo.jpg")
+    assert "which is missing" in point_at("nowhere/photo.jpg", status=1)
+    assert answered(folder) == [1]
+
+
+@pytest.mark.parametrize("dump", [lambda items: "\n".join(map(json.dumps, items)), json.dumps])
+def test_requests_can_be_piped_as_lines_or_as_a_list(folder, server, dump):
+    piped = dump([SPATIAL | {"image_path": "photo.jpg"}] * 2)
+    run("batch", "-", *batch(folder, server.url)[2:], input=piped, cwd=folder)
+    assert answered(folder) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("scenes.jsonl", "no scenes"), ("clip.mp4", "video"), ("set.zip", "Unpack")]
+)
+def test_a_file_with_no_scenes_is_refused(folder, name, cause):
+    (folder / name).write_text("\n")
+    assert cause in run("batch", folder / name, "--dry-run", status=1).stderr
+
+
+def test_a_dry_run_says_what_was_found(tmp_path):
+    files = {"labels/a.txt": exports.yolo(exports.WEARING * 2), "data.yaml": "names: [man, cap]"}
+    exports.write(tmp_path, files | {"notes.md": "", "photos": ["images/a.jpg", "images/b.jpg"]})
+    assert run("batch", ".", "--dry-run", cwd=tmp_path).stdout == code_block("commands.md", "text")
+
+
+def test_a_data_set_is_answered_and_its_warnings_reach_the_summary_and_the_csv(tmp_path, server):
+    content = exports.coco(exports.BOTH)
+    content["categories"][1]["name"] = "hxt"
+    content["annotations"].append(content["annotations"][-1] | {"iscrowd": 1})
+    exports.write(tmp_path, {"set/labels.json": content, "photos": ["set/a.jpg", "set/b.jpg"]})
+    command = ["batch", "set", *batch(tmp_path, server.url)[2:], "--model", "spatial", "--export"]
+    for _ in range(2):
+        summary = run(*command, "table.csv", cwd=tmp_path).stderr
+        assert "unknown_label in 1 of the scenes, such as 'a.jpg'" in summary
+        assert "crowd in 1 of the scenes" in summary
+    rows = csv.DictReader((tmp_path / "table.csv").read_text().splitlines())
+    warnings = {row["scene"]: row["warnings"] for row in rows}
+    assert "'hxt'" in warnings["a.jpg"]
+    assert "crowd" in warnings["b.jpg"]
+    assert "would be lost" in run(*command, "set/labels.json", cwd=tmp_path, status=1).stderr
 
 
 def test_killing_the_client_loses_nothing(folder, server):

@@ -9,6 +9,7 @@ import supervision
 from PIL import Image
 
 from relatum.client import ApiError, AsyncClient, Client, Unreachable, objects_from_arrays
+from relatum.errors import InvalidRequest
 from relatum.example import EXAMPLE_PHOTO
 from tests.helpers import OBJECTS, PHOTO, SPATIAL, answer, picture, scores
 from tests.servers import free_port
@@ -52,6 +53,15 @@ def test_objects_can_be_arrays_or_detections(client):
     assert scores(plain) == scores(arrays) == scores(detected)
     assert detected.triplets[0].subject.id == 10
     assert nothing.triplets == []
+
+
+def test_boxes_without_labels_are_sent_but_class_numbers_need_names(client):
+    for objects in (objects_from_arrays(BOXES), supervision.Detections(BOXES)):
+        with pytest.raises(ApiError) as caught:
+            client.predict(PHOTO, objects, model="spatial")
+        assert caught.value.problem.field == "objects[0].label"
+    with pytest.raises(InvalidRequest, match="class_name"):
+        client.predict(PHOTO, supervision.Detections(BOXES, class_id=np.arange(4)))
 
 
 def test_the_async_client_does_all_that_the_other_does(client, server):

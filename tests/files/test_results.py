@@ -12,8 +12,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from relatum.budget import Budget
+from relatum.contract import Response, parse_request
 from relatum.example import EXAMPLE_PHOTO
-from relatum.render.picture import COLOURS
+from relatum.files.results import write_results
+from relatum.files.tables import print_response
+from relatum.render.picture import COLOURS, render_png
 from relatum.render.placement import Placer, caption_spots, curve
 from relatum.render.png import encode_png
 from relatum.scene.boxes import iou
@@ -22,12 +26,14 @@ from tests.helpers import (
     PATH,
     PHOTO,
     SPATIAL,
+    answer,
     encoded,
     picture,
     post,
     program,
     random_objects,
     run,
+    write_lines,
 )
 
 HOSTILE = ['=cmd() "<script>\\', "a\nb\x1b[31m &amp; [bold]"]
@@ -109,10 +115,38 @@ def test_the_terminal_gets_no_control_characters(written):
     assert Image.open(folder / "out.png").size == (800, 800)
 
 
+@pytest.mark.parametrize(("option", "shown"), [("--json", "źrebię"), ("--top-k=9", r"\u017arebi")])
+def test_a_terminal_that_lacks_a_letter_still_gets_the_answer(tmp_path, option, shown):
+    objects = [OBJECTS[0], OBJECTS[1] | {"label": "źrebię"}]
+    path = write_lines(tmp_path / "in.json", [SPATIAL | {"objects": objects}])
+    done = run("predict", "--objects", path, option, env={"PYTHONIOENCODING": "ascii"})
+    assert shown in done.stdout
+
+
+def test_a_box_without_a_label_is_null_in_json_empty_in_csv_and_numbered_elsewhere(
+    http, tmp_path, capsys
+):
+    response = Response.model_validate(answer(http, SPATIAL | {"pairs": [[0, 1]]}))
+    response.triplets[0].subject.label = None
+    for ending in ("csv", "dot", "graph.json"):
+        write_results([response], tmp_path / f"out.{ending}")
+    (row,) = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    assert row["subject_label"] == ""
+    assert '0 [label="#0"]' in (tmp_path / "out.dot").read_text()
+    assert json.loads((tmp_path / "out.graph.json").read_text())["nodes"][0]["label"] is None
+    print_response(response)
+    assert capsys.readouterr().out.splitlines()[1].split()[1] == "#0"
+    png = render_png(None, parse_request(SPATIAL), response, Budget())
+    assert Image.open(io.BytesIO(png)).size == (800, 800)
+
+
 def test_csv_holds_no_formula(written):
     with (written[0] / "out.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
-    assert {row["subject_label"] for row in rows} == {f"'{HOSTILE[0]}", HOSTILE[1]}
+    assert {row[f"{end}_label"] for row in rows for end in ("subject", "object")} == {
+        f"'{HOSTILE[0]}",
+        HOSTILE[1],
+    }
     assert not any(cell.startswith("=") for row in rows for cell in row.values())
 
 

@@ -27,6 +27,7 @@ class Detections(Protocol):
 
     xyxy: Any
     confidence: Any
+    class_id: Any
     tracker_id: Any
     data: Any
 
@@ -57,11 +58,11 @@ class Options(TypedDict, total=False):
 
 def objects_from_arrays(
     boxes: ArrayLike,
-    labels: Iterable[str],
+    labels: Iterable[str | None] | None = None,
     scores: ArrayLike | None = None,
     ids: Iterable[str | int] | None = None,
 ) -> list[dict[str, Any]]:
-    """Objects from boxes `[n, 4]` and a name, and perhaps a score and an id, for each."""
+    """Objects from boxes `[n, 4]` and, for each, perhaps a name, a score and an id."""
     given = {"box": boxes, "label": labels, "score": scores, "id": ids}
     columns = {name: _listed(column) for name, column in given.items() if column is not None}
     if len({len(column) for column in columns.values()}) > 1:
@@ -97,9 +98,9 @@ def _fields(request: Mapping[str, Any]) -> dict[str, Any]:
 def _objects(objects: ObjectsLike | None) -> object:
     if not isinstance(objects, Detections):
         return list(objects) if isinstance(objects, Iterator | ValuesView) else objects
-    if len(objects.xyxy) and "class_name" not in objects.data:
+    names = objects.data.get("class_name")
+    if names is None and objects.class_id is not None and len(objects.xyxy):
         raise InvalidRequest("objects", "Give the detections names: set data['class_name'].")
-    names = objects.data.get("class_name", [])
     return objects_from_arrays(objects.xyxy, names, objects.confidence, objects.tracker_id)
 
 

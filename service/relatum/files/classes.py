@@ -12,7 +12,7 @@ import yaml
 from relatum.errors import FileError
 from relatum.files.folders import topic_of
 from relatum.files.hints import ClassIds
-from relatum.files.text import read_json, read_text
+from relatum.files.text import number_rows, read_json, read_text
 
 _USUAL_NAMES = ("classes.txt", "labels.txt", "predefined_classes.txt", "_classes.txt")
 _YAML = (".yaml", ".yml")
@@ -82,23 +82,23 @@ def _content(path: Path) -> Any:
         try:
             return yaml.load(text, yaml.BaseLoader)  # Every value stays text.
         except yaml.YAMLError as error:
-            raise FileError(f"{path} is not YAML: {error}") from None
+            raise FileError(f"{path} is not YAML: {' '.join(str(error).split())}") from None
     names = [line.strip() for line in text.rstrip().splitlines()]
     if "" in names:
         raise FileError(
             f"{path}, line {names.index('') + 1} is blank, so the numbers of the classes "
             "after it are unclear. Remove the line, or give it a name."
         )
+    rows = [re.split(r"[\s:,;]+", name, maxsplit=1) for name in names]
+    for first in (0, 1):  # As in `0: person`.
+        if all(len(row) == 2 and row[0] == str(n) for n, row in enumerate(rows, first)):
+            return {row[0]: row[1] for row in rows}
     return names
 
 
 def classes_among(paths: Collection[Path]) -> Classes | None:
-    """The class names that these files agree on. YAML without `names` is for something else."""
-    found = [
-        read_classes(path)
-        for path in sorted(paths)
-        if path.suffix.lower() not in _YAML or re.search(r"\bnames\W*:", read_text(path))
-    ]
+    """The class names that these files agree on."""
+    found = [read_classes(path) for path in sorted(paths) if _holds_names(path)]
     for other in found[1:]:
         if other.names != found[0].names:
             raise FileError(
@@ -107,8 +107,21 @@ def classes_among(paths: Collection[Path]) -> Classes | None:
     return max(found, key=lambda classes: len(classes.settings), default=None)
 
 
-def covers(classes: Classes, way_down: str) -> bool:
-    """Whether a file of names speaks for a folder below it. A `data.yaml` lists its folders."""
+def _holds_names(path: Path) -> bool:
+    """YAML may be for something else, and `labels.txt` may be the boxes of `labels.jpg`."""
+    text = read_text(path)
+    if path.suffix.lower() in _YAML:
+        return re.search(r"\bnames\W*:", text) is not None
+    return any(len(values) < 5 for _, values in number_rows(text))
+
+
+def covers(classes: Classes, way_down: Path) -> bool:
+    """Whether names from above a data set are its own, and not another project's.
+
+    A `data.yaml` lists its folders. Failing that, `labels/val` and `monday/labels` are near enough,
+    and `downloads/stables` is not.
+    """
     listed = [classes.settings.get(key) for key in ("path", "train", "val", "test")]
-    folders = " ".join(str(folder) for folder in listed if folder)
-    return not folders or set(topic_of(way_down)) <= set(topic_of(folders))
+    if folders := " ".join(str(folder) for folder in listed if folder):
+        return set(topic_of(str(way_down))) <= set(topic_of(folders))
+    return sum(bool(topic_of(name)) for name in way_down.parts) <= 1

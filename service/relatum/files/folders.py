@@ -29,7 +29,7 @@ class Folder:
 
     def __init__(self, path: Path, only: Path | None = None) -> None:
         """With `only`, that is taken to be the one photo in the folder."""
-        self.path = path
+        self.path, self.only = path, only
         self.root = absolute(path)
         if only:
             self.photos = [absolute(only)]
@@ -96,20 +96,23 @@ def stem_of(path: str) -> str:
     return stem.rpartition(".")[0] if is_photo(stem) else stem
 
 
-@lru_cache(maxsize=4096)
 def place_of(folder: str) -> tuple[str, ...]:
-    """The words that tell a folder apart: `images/val2017` and `val2017/labels` are one place."""
-    words = re.findall(r"\d+|[^\W\d_]+", folder.casefold())
-    return tuple(_SPELLINGS.get(word, word) for word in words if not _ROLES.fullmatch(word))
+    """What tells a folder apart: `images/val2017` and `val2017/labels` are one place."""
+    return tuple(filter(None, (" ".join(_words(name)) for name in Path(folder).parts)))
 
 
 def topic_of(folder: str) -> list[str]:
-    """The words of a place that are neither a split nor a number."""
-    return [word for word in place_of(folder) if word not in _SPLITS and not word.isdigit()]
+    """The words in a path that name neither a kind of file, nor a split, nor a number."""
+    return [word for word in _words(folder) if word not in _SPLITS and not word.isdigit()]
 
 
-@lru_cache(maxsize=4096)
 def split_of(folder: str) -> str | None:
     """The innermost of these folders that is named for a split, such as `obj_train_data`."""
     names = [name for name in Path(folder).parts if not topic_of(name)]
-    return next((word for word in place_of(" ".join(names))[::-1] if word in _SPLITS), None)
+    return next((word for word in _words(" ".join(names))[::-1] if word in _SPLITS), None)
+
+
+@lru_cache(maxsize=4096)
+def _words(text: str) -> list[str]:
+    words = re.findall(r"\d+|[^\W\d_]+", text.casefold())
+    return [_SPELLINGS.get(word, word) for word in words if not _ROLES.fullmatch(word)]

@@ -13,16 +13,27 @@ from relatum.contract import parse_request
 from relatum.errors import FileError, InvalidRequest
 from relatum.files.classes import may_hold_names
 from relatum.files.folders import absolute, exists, is_photo, located, stem_of
-from relatum.files.formats import LOADERS, VOC, YOLO, Format, format_of, is_superseded, load, yolo
+from relatum.files.formats import (
+    FORMATS,
+    LOADERS,
+    VOC,
+    YOLO,
+    Format,
+    format_of,
+    is_superseded,
+    load,
+    yolo,
+)
 from relatum.files.pairing import Match, pair
 from relatum.files.reading import LabelFile, Reading
 from relatum.files.scenes import SceneEntry
+from relatum.files.text import SeveralValues
 from relatum.scene.boxes import to_xyxy
 
 Labels = list[tuple[Path, SceneEntry]]
 """Scenes as a reader gave them, each with the file that it came from."""
 _LISTS = re.compile(r"[/\\](train|val|valid|test|trainval|readme|license)\.txt$", re.IGNORECASE)
-_ANNOTATIONS = re.compile("annotations|instances_", re.IGNORECASE)
+_ANNOTATIONS = re.compile(r"annotations|instances_|^gt\.txt", re.IGNORECASE)
 
 
 def read_folder(reading: Reading) -> list[SceneEntry]:
@@ -30,15 +41,16 @@ def read_folder(reading: Reading) -> list[SceneEntry]:
     photos = reading.photos
     if not photos.photos:
         raise FileError(f"{photos.path} holds no photos. Name their folder with --photos.")
-    found = {} if reading.hints.format == "photos" else _read_labels(reading)
-    if not found and reading.hints.photos and not reading.hints.format:
-        raise FileError(f"{reading.labels.path} holds no labels that Relatum reads.")
+    chosen = reading.hints.format
+    found = {} if chosen == "photos" else _read_labels(reading)
+    if not found and chosen != "photos" and (chosen or reading.hints.photos):
+        raise FileError(f"{reading.labels.path} holds no labels in {chosen or 'a known format'}.")
     labelled: dict[str, SceneEntry] = {}
-    strays = []
+    strays, listed = [], set(photos.photos)
     for kind, labels in found.items():
         attach = _with_own_photos if kind.is_for_one_photo else with_listed_photos
         for scene in attach(labels, reading):
-            if scene.photo and exists(photo := absolute(scene.photo)):
+            if scene.photo and ((photo := absolute(scene.photo)) in listed or exists(photo)):
                 labelled[photo] = _merged(labelled[photo], scene) if photo in labelled else scene
             else:
                 strays.append(replace(scene, id=scene.where))
@@ -72,10 +84,10 @@ def _read_labels(reading: Reading) -> dict[Format, Labels]:
         try:
             file = LabelFile(own := Path(path), reading.labels.name_of(path), load(own))
         except FileError as error:
-            unknown[path] = str(error)
+            unknown[path] = None if isinstance(error, SeveralValues) else str(error)
             continue
         kind = format_of(file, reading, in_folder=True)
-        if kind is None or (_is_blank(file) and not _is_named_for_a_photo(path, reading)):
+        if kind is None or not (_is_named_for_a_photo(path, reading) or _is_plain(kind, file)):
             unknown[path] = None
         elif kind is YOLO:
             texts.append(file)
@@ -89,8 +101,9 @@ def _read_labels(reading: Reading) -> dict[Format, Labels]:
     return found
 
 
-def _is_blank(file: LabelFile) -> bool:
-    return file.content == [] or (isinstance(file.content, str) and not file.content.strip())
+def _is_plain(kind: Format, file: LabelFile) -> bool:
+    """A blank file, or one of a few numbers, could be anything."""
+    return yolo.is_plain(file.content) if kind is YOLO else file.content != []
 
 
 def _is_named_for_a_photo(path: str, reading: Reading) -> bool:
@@ -102,24 +115,26 @@ def _is_named_for_a_photo(path: str, reading: Reading) -> bool:
 def _add_unknown(
     found: dict[Format, Labels], unknown: dict[str, str | None], reading: Reading
 ) -> None:
-    """A file in no known format is passed over, unless its name says that it holds labels.
+    """A file in no known format is passed over, unless it may well have held labels.
 
-    `unknown` has the error of each one that is damaged.
+    `unknown` has the error of each one that could not be loaded.
     """
+    is_bare, chosen = not found, reading.hints.format
     kinds = {kind.suffix: kind for kind in found if kind.is_for_one_photo}
-    if not found and reading.hints.format is None:
-        kinds = {YOLO.suffix: YOLO, VOC.suffix: VOC}
-    is_bare = not found
+    if is_bare:
+        kinds = {kind.suffix: kind for kind in (YOLO, VOC) if chosen in (None, kind.name)}
+    wanted = {kind.suffix for kind in FORMATS if chosen in (None, kind.name)}
     for path, error in unknown.items():
         own, name = Path(path), reading.labels.name_of(path)
-        if _is_named_for_a_photo(path, reading) and (kind := kinds.get(own.suffix.lower())):
+        suffix = own.suffix.lower()
+        is_damaged = error and suffix in (".json", ".xml")
+        if (kind := kinds.get(suffix)) and (is_damaged or _is_named_for_a_photo(path, reading)):
             fault = error or f"this is not a {kind.title} file"
             found[kind].append((own, SceneEntry(None, name, fault=fault)))
-        elif _ANNOTATIONS.search(own.name) and (error or is_bare):
+        elif suffix in wanted and (is_damaged or (is_bare and _ANNOTATIONS.search(own.name))):
+            cause = error or f"{own} is in no format that Relatum reads."
             raise FileError(
-                error
-                or f"{own} is in no format that Relatum reads. "
-                "To detect the objects in these photos instead, pass --format photos."
+                f"{cause} If it holds no labels, name the format to read with --format."
             )
 
 

@@ -173,7 +173,7 @@ def _parsed(line: bytes) -> Any:
 
 @contextmanager
 def open_ledger(path: Path) -> Iterator[Ledger]:
-    if path.exists() and not path.is_file():
+    if path.parent == Path("/dev") or (path.exists() and not path.is_file()):
         raise FileError(f"{path} is a device or a pipe. --out must be a file, to resume from.")
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)

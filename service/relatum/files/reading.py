@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from relatum.errors import FileError
 from relatum.files.classes import Classes, classes_among, covers, may_hold_names, read_classes
-from relatum.files.folders import Folder, stem_of
+from relatum.files.folders import Folder, is_photo, stem_of
 from relatum.files.hints import ClassIds, Hints
 from relatum.files.scenes import SceneEntry, Shape, gather
 
@@ -39,7 +39,7 @@ class Reading:
         self.findings[topic][str(finding)] = None
 
     def classes_for(self, folder: Path) -> Classes | None:
-        """From `--names`; or the nearest file above these labels; or else any in the data set."""
+        """From `--names`, or else from the nearest file beside these labels or above them."""
         if self.hints.names:
             return self._named
         root = Path(self.labels.root)
@@ -48,9 +48,9 @@ class Reading:
                 return classes
         for above in root.parents[:FOLDERS_ABOVE]:
             classes = self._classes_in(above)
-            if classes and covers(classes, str(root.relative_to(above))):
+            if classes and covers(classes, root.relative_to(above)):
                 return classes
-        return self._anywhere
+        return None
 
     def names_of(self, classes: Classes, ids: ClassIds) -> dict[str, str]:
         """Each class's name by its number. `ids` is how the format counts, unless the user says."""
@@ -75,16 +75,8 @@ class Reading:
 
     def _frames(self, file: LabelFile, wanted: Collection[int]) -> dict[int, str]:
         """By the number in each photo's name, where that fits the tracks, and else in order."""
-        clip = file.path.parent
-        clip = clip.parent if clip.name in ("gt", "det") else clip
-        folders = self._photo_folders
-        found = self._folders_by_name.get(file.path.stem) or self._folders_by_name.get(clip.name)
-        if len(found := found or list(folders)) != 1:
-            raise FileError(
-                f"{file.path} holds tracks, and {len(found)} folders could hold their frames. "
-                "Name one with --photos."
-            )
-        photos = sorted(folders[found[0]], key=lambda path: (_numbers(path), path))
+        photos = self._photo_folders[self._frames_folder(file)]
+        photos = sorted(photos, key=lambda path: (_numbers(path), path))
         numbers = [(_numbers(path) or [-1])[-1] for path in photos]
         by_name = {n + (0 in numbers[:1]): path for n, path in zip(numbers, photos, strict=True)}
         is_numbered = len(by_name) == len(photos) and -1 not in numbers
@@ -92,13 +84,24 @@ class Reading:
             return by_name
         return dict(enumerate(photos, 1))
 
+    def _frames_folder(self, file: LabelFile) -> str:
+        if self.photos.only:
+            return self.photos.root
+        clip = file.path.parent
+        clip = clip.parent if clip.name in ("gt", "det") else clip
+        named = self._folders_by_name
+        found = named.get(file.path.stem) or named.get(clip.name) or list(self._photo_folders)
+        found = [folder for folder in found if Path(folder).is_relative_to(clip)] or found
+        if len(found) != 1:
+            raise FileError(
+                f"{file.path} holds tracks, and {len(found)} folders could hold their frames. "
+                "Name one with --photos."
+            )
+        return found[0]
+
     @cached_property
     def _named(self) -> Classes | None:
         return read_classes(self.hints.names) if self.hints.names else None
-
-    @cached_property
-    def _anywhere(self) -> Classes | None:
-        return classes_among([Path(path) for path in self.labels.files if may_hold_names(path)])
 
     def _classes_in(self, folder: Path) -> Classes | None:
         if folder not in self._classes:
@@ -111,7 +114,7 @@ class Reading:
     @cached_property
     def _photo_folders(self) -> dict[str, list[str]]:
         folders = defaultdict(list)
-        for path in self.photos.photos:
+        for path in filter(is_photo, self.photos.files):
             folders[path.rpartition(os.sep)[0]].append(path)
         return folders
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from relatum.contract import Notice
 from relatum.errors import FileError, InvalidRequest, quote
+from relatum.files.text import printable
 
 _TRUTH = ("relationships", "false_relationships", "caption")
 
@@ -48,7 +49,7 @@ class SceneEntry:
     def checked(self) -> Self:
         """For a caller who has no other scene to go on with."""
         if self.fault:
-            raise FileError(f"{self.where}: {self.fault.rstrip('.')}.")
+            raise FileError(printable(f"{self.where}: {self.fault.rstrip('.')}."))
         return self
 
     def labels(self) -> list[str]:
@@ -95,7 +96,7 @@ def gather(
     try:
         read = list(shapes)
         sides = [round(float(side or 0)) for side in size]
-    except (InvalidRequest, ValueError, OverflowError) as error:
+    except (InvalidRequest, ValueError, TypeError, OverflowError) as error:
         return SceneEntry(name, where, photo=_path(photo), fault=str(error).rstrip("."))
     fields = {"objects": [shape for shape in read if isinstance(shape, dict)], **frame}
     if all(sides):  # Some tools write 0 by 0.

@@ -1,11 +1,13 @@
 """Opens the file, folder or pipe that a user names, as a data set of scenes."""
 
+import gc
 import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +18,7 @@ from relatum.files.hints import Hints
 from relatum.files.labels import read_folder, scene_for, with_listed_photos
 from relatum.files.reading import LabelFile, Reading
 from relatum.files.scenes import SceneEntry
-from relatum.files.text import numbered_lines
+from relatum.files.text import numbered_lines, printable
 
 STANDARD_INPUT = Path("-")
 _NOT_A_SOURCE = {
@@ -38,19 +40,28 @@ class DataSet:
 @contextmanager
 def open_data_set(source: Path, hints: Hints) -> Iterator[DataSet]:
     """A pipe can be read only once, so it is copied. Its paths start from the current folder."""
-    if source.is_dir():
-        labels = Folder(source)
-        reading = Reading(hints, labels, Folder(hints.photos) if hints.photos else labels)
-        scenes = read_folder(reading)
-        yield DataSet(lambda: scenes, reading)
-    elif source.is_file() and source.parent not in (Path("/dev"), Path("/dev/fd")):
-        yield _file(source, source.name, source.parent, hints)
-    else:
-        piped = nullcontext(sys.stdin.buffer) if source == STANDARD_INPUT else source.open("rb")
-        with piped as stream, TemporaryDirectory() as scratch:
-            with (copy := Path(scratch, "input")).open("wb") as file:
+    with ExitStack() as stack:
+        if source.is_dir():
+            read = partial(_folder, source)
+        elif source.is_file() and source.parent not in (Path("/dev"), Path("/dev/fd")):
+            read = partial(_file, source, source.name, source.parent)
+        else:
+            copy = Path(stack.enter_context(TemporaryDirectory()), "input")
+            piped = nullcontext(sys.stdin.buffer) if source == STANDARD_INPUT else source.open("rb")
+            with piped as stream, copy.open("wb") as file:
                 shutil.copyfileobj(stream, file)
-            yield _file(copy, "the piped input", Path(), hints)
+            read = partial(_file, copy, "the piped input", Path())
+        # The collector would spend more time on these millions of small objects than reading does.
+        gc.disable()
+        try:
+            data = read(hints)
+            gc.freeze()
+            stack.callback(gc.unfreeze)
+        except FileError as error:  # It may quote any file's name.
+            raise FileError(printable(str(error))) from None
+        finally:
+            gc.enable()
+        yield data
 
 
 def one_photo(photo: Path | None, objects: Path | None, hints: Hints) -> DataSet:
@@ -74,6 +85,13 @@ def one_photo(photo: Path | None, objects: Path | None, hints: Hints) -> DataSet
 def scene_of(photo: Path | None, objects: Path | None, hints: Hints | None = None) -> SceneEntry:
     (scene,) = one_photo(photo, objects, hints or Hints()).scenes()
     return scene
+
+
+def _folder(path: Path, hints: Hints) -> DataSet:
+    labels = Folder(path)
+    reading = Reading(hints, labels, Folder(hints.photos) if hints.photos else labels)
+    scenes = read_folder(reading)
+    return DataSet(lambda: scenes, reading)
 
 
 def _file(path: Path, name: str, folder: Path, hints: Hints) -> DataSet:

@@ -15,7 +15,11 @@ from lxml import etree
 from relatum.errors import FileError
 from relatum.storage import replacing
 
-_XML = etree.XMLParser(remove_comments=True)
+_XML = etree.XMLParser(remove_comments=True, remove_pis=True)
+
+
+class SeveralValues(FileError):
+    """A file holds one JSON value after another, as JSON Lines do."""
 
 
 @contextmanager
@@ -64,12 +68,14 @@ def csv_rows(
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """These columns of each row that is not blank, with its line number."""
     with open_text(path) as file:
-        reader = csv.reader(file, skipinitialspace=True)
+        start = file.read(200)
+        file.seek(0)
+        reader = csv.reader(file, delimiter=max(",;\t", key=start.count), skipinitialspace=True)
         header = [name.strip().casefold() for name in next(filter(any, reader), [])]
         if missing := [name for name in columns if name.casefold() not in header]:
             raise FileError(
                 f"{path}, line {reader.line_num}: no column {missing[0]}. "
-                "The file must start with its header, and separate values by commas."
+                "The file must start with its header."
             )
         for row in filter(any, reader):
             cells = dict(zip(header, map(str.strip, row), strict=False))
@@ -80,7 +86,8 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
-        raise FileError(f"{path}, line {error.lineno}: not JSON ({error.msg}).") from None
+        kind = SeveralValues if error.msg == "Extra data" else FileError
+        raise kind(f"{path}, line {error.lineno}: not JSON ({error.msg}).") from None
     except (ValueError, RecursionError) as error:
         raise FileError(f"{path} is not JSON that can be read ({error}).") from None
 

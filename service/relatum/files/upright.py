@@ -5,6 +5,7 @@ A request's boxes are always in the upright frame.
 """
 
 import io
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -29,7 +30,7 @@ def made_upright(scene: SceneEntry, image: bytes, box_frame: BoxFrame | None) ->
         return scene
     try:
         (width, height), size = Photo(image, _ANY_SIZE).size, scene.fields["image_size"]
-        if width == height or abs(size[0] * width - size[1] * height) > max(*size, width, height):
+        if _is_shaped(size, width, height) or not _is_shaped(size, height, width):
             return scene
         request = parse_request(scene.fields)
     except InvalidRequest:
@@ -45,11 +46,20 @@ def made_upright(scene: SceneEntry, image: bytes, box_frame: BoxFrame | None) ->
         boxes = from_xyxy(_turned(xyxy, upright, orientation), request.box_format)
         objects = [item | {"box": box} for item, box in zip(objects, boxes.tolist(), strict=True)]
         return replace(scene, fields=scene.fields | {"image_size": upright, "objects": objects})
-    return scene.failed(
-        f"the labels are for a photo of {size[0]}x{size[1]}, and upright it is {width}x{height}. "
+    advice = (
         "Pass --box-frame upright if the boxes were drawn on the photo as you see it, "
         "or --box-frame stored if the tool ignored its EXIF rotation"
+        if box_frame is None
+        else "The photo has been rotated since it was labelled"
     )
+    return scene.failed(
+        f"the labels are for a photo of {size[0]}x{size[1]}, and upright it is {width}x{height}. "
+        + advice
+    )
+
+
+def _is_shaped(size: list[int], width: int, height: int) -> bool:
+    return math.isclose(size[0] * height, size[1] * width, rel_tol=0.01)
 
 
 def _frame_that_fits(xyxy: Floats, stored: list[int]) -> BoxFrame | None:

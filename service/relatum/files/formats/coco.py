@@ -189,10 +189,10 @@ def _borrowed_names(
         f"--class-ids {ids} if {min(used)} is {labels[0]!r}" for labels, ids in readings.items()
     )
     raise FileError(
-        f"The class ids in {file.path} fit the names in {classes.path} in more than one way. "
+        f"The class ids in {file.name} fit the names in {classes.path} in more than one way. "
         f"Pass {options}."
         if readings
-        else f"The class ids in {file.path} don't fit the {len(classes.names)} names in "
+        else f"The class ids in {file.name} don't fit the {len(classes.names)} names in "
         f"{classes.path}. Check --names, or say how the ids count with --class-ids."
     )
 

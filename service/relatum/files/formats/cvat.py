@@ -15,7 +15,8 @@ def recognises(root: Any) -> bool:
 
 def read(file: LabelFile, reading: Reading) -> Iterator[SceneEntry]:
     for image in file.content.iterfind("image"):
-        name, size = image.get("name"), (image.get("width"), image.get("height"))
+        subset, size = image.get("subset", "default"), (image.get("width"), image.get("height"))
+        name = f"{subset}/{image.get('name')}".removeprefix("default/").lstrip("/")
         shapes = (_shape(item, item.get("label")) for item in image if item.tag != "tag")
         yield gather(name, f"{file.name}, image {name}", shapes, name, size)
     frames = defaultdict(list)

@@ -23,13 +23,15 @@ from relatum.files.scenes import (
     turned_box,
 )
 
+_DRAWN = {"x", "points", "rle"}
+"""A result without any of these is about the whole photo."""
 _KINDS = ("rectangle", "polygon", "ellipse", "keypoint", "brush", "")
 
 
 class _Region(Record):
     labels: list[str] = Field([], validation_alias=AliasChoices(*(f"{k}labels" for k in _KINDS)))
-    original_width: float = Field(gt=0)
-    original_height: float = Field(gt=0)
+    original_width: float | None = None
+    original_height: float | None = None
     x: float = 0
     y: float = 0
     width: float | None = None
@@ -71,13 +73,15 @@ def read(file: LabelFile, reading: Reading) -> Iterator[SceneEntry]:
         where = f"{file.name}, task {(name := task.get('id', place))}"
         try:
             data, found = _full(parse(_Task, task), reading) if "data" in task else _minimal(task)
-            regions = [parse(_Region, region) for region in found if "original_width" in region]
+            regions = [parse(_Region, region) for region in found if region.keys() & _DRAWN]
         except InvalidRequest as error:
             yield SceneEntry(name, where, fault=str(error))
             continue
-        size = (regions[0].original_width, regions[0].original_height) if regions else (0, 0)
+        sizes = ((region.original_width, region.original_height) for region in regions)
+        size = next(((width, height) for width, height in sizes if width and height), None)
         photo = next(filter(is_photo, map(_file_name, data.values())), None)
-        yield gather(name, where, map(_shape, regions), photo, size)
+        shapes = (_shape(region, size or (1, 1)) for region in regions)
+        yield gather(name, where, shapes, photo, size or (0, 0), normalized=size is None)
 
 
 def _full(task: _Task, reading: Reading) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -108,9 +112,9 @@ def _file_name(url: object) -> str:
     return parse_qs(parts.query).get("d", [unquote(parts.path)])[0]
 
 
-def _shape(region: _Region) -> Shape:
+def _shape(region: _Region, frame: tuple[float, float]) -> Shape:
     label = region.labels[0] if region.labels else None
-    across, down = region.original_width / 100, region.original_height / 100
+    across, down = frame[0] / 100, frame[1] / 100
     x, y = region.x * across, region.y * down
     if region.points:
         box = box_around([value for a, b in region.points for value in (a * across, b * down)])
@@ -125,4 +129,4 @@ def _shape(region: _Region) -> Shape:
     else:
         return LeftOut.without_box(label)
     score = 1.0 if region.score is None else region.score
-    return {"label": label, "box": [round(value, 3) for value in box], "score": score}
+    return {"label": label, "box": [round(value, 6) for value in box], "score": score}

@@ -1,8 +1,8 @@
 """MOTChallenge tracks: `frame, track, left, top, width, height, score, class, ...`, in pixels."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from relatum.files.reading import LabelFile, Reading
 from relatum.files.scenes import SceneEntry, Shape
 from relatum.files.text import number_rows
 
-_ROW = re.compile(r"\s*\d+(\.0*)?[ ,;\t]+-?\d+(\.0*)?([ ,;\t]+[-+.\de]+){5,8}[ ,;\t]*$", re.M)
 _UNSET = -1
 
 
@@ -26,8 +25,9 @@ class _Row(NamedTuple):
 
 def recognises(text: str) -> bool:
     """A YOLO row can be as long, but it holds fractions."""
-    first = _ROW.match(text)
-    return first is not None and min(next(number_rows(first[0]))[1][4:6] or [0]) > 2
+    rows = (values for _, values in islice(number_rows(text[:2000]), 9) if values)
+    row = next(rows, [])
+    return 6 <= len(row) <= 10 and all(map(float.is_integer, row[:2])) and min(row[4:6]) > 2
 
 
 def is_companion(path: str) -> bool:

@@ -13,7 +13,7 @@ _OPTIONAL = ("width", "height", "score", "confidence")
 
 
 def recognises(text: str) -> bool:
-    return all(column in text[:1000].casefold() for column in _COLUMNS)
+    return all(column in text[:1000].casefold() for column in _EDGES)
 
 
 def read(file: LabelFile, _: Reading) -> Iterator[SceneEntry]:

@@ -5,9 +5,11 @@ a track id. Nothing in the file says which, so all the rows of a data set decide
 """
 
 import re
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 from relatum.errors import FileError
 from relatum.files.classes import Classes
@@ -16,11 +18,15 @@ from relatum.files.reading import LabelFile, Reading
 from relatum.files.scenes import SceneEntry, Shape, box_around, gather
 from relatum.files.text import number_rows
 
-Row = list[float]
+Row = Sequence[float]
 """The values after the class number."""
+Table = list[tuple[int, float | None, Row]]
+"""Each line's number, its class if it holds a row, and that row."""
 _FIRST_ROW = re.compile(r"(\s*#.*)*+\s*($|\d[\d.e+]*[ ,;\t]+[-+.\d])")
 _SLACK = 0.03
 """How far a true box may poke out of the frame, and a keypoint out of its box."""
+_LEAST_PERCENT = 20
+"""Detectors keep few boxes of less confidence, and trackers start with smaller ids."""
 _COCO_SKELETON = 4 + 17 * 3
 _TITLES = {
     "box": "class, box",
@@ -34,7 +40,7 @@ _TITLES = {
 class _Layout:
     columns: Columns
     is_tracked: bool
-    """Whether each row ends in a track id."""
+    """Whether rows end in a track id."""
     keypoint_values: int | None
     """How many values the keypoints of a row take, where `kpt_shape` says."""
 
@@ -44,27 +50,41 @@ def recognises(text: str) -> bool:
     return _FIRST_ROW.match(text) is not None
 
 
+def is_plain(text: str) -> bool:
+    """Whether a file is YOLO by its first row alone, though it is named for no photo."""
+    _, values = next(number_rows(text), (0, []))
+    return len(values) > 4 and max(values[1:5]) < 2
+
+
 def read(file: LabelFile, reading: Reading) -> Iterator[SceneEntry]:
     return read_together([file], reading)
 
 
 def read_together(files: Sequence[LabelFile], reading: Reading) -> Iterator[SceneEntry]:
     """A scene for each file."""
-    tables = [list(number_rows(file.content)) for file in files]
+    tables = [_table(file.content) for file in files]
     folders = [file.path.parent for file in files]
     used: dict[Path, set[float]] = {folder: set() for folder in folders}
     for folder, table in zip(folders, tables, strict=True):
-        used[folder].update(values[0] for _, values in table if values)
+        used[folder].update(number for _, number, _ in table if number is not None)
     classes = {folder: _classes(folder, reading) for folder in used if used[folder]}
     names = {folder: reading.names_of(found, "from-0") for folder, found in classes.items()}
     if not reading.hints.class_ids:
         _check_counting(classes, used)
-    rows = [values[1:] for table in tables for _, values in table if len(values) > 4]
+    rows = [row for table in tables for _, number, row in table if number is not None]
     layout = _layout(rows, list(classes.values()), reading)
     reading.note("Format", f"rows of {_TITLES[layout.columns]}" + ", track id" * layout.is_tracked)
     for file, folder, table in zip(files, folders, tables, strict=True):
         shapes = _shapes(table, names.get(folder, {}), layout)
         yield gather(None, file.name, shapes, box_format="cxcywh", normalized=True)
+
+
+def _table(text: str) -> Table:
+    """Outlines run to hundreds of values, which an array holds in a quarter of a list's memory."""
+    return [
+        (line, values[0] if len(values) > 4 else None, array("d", values[1:]))
+        for line, values in number_rows(text)
+    ]
 
 
 def _classes(folder: Path, reading: Reading) -> Classes:
@@ -87,17 +107,34 @@ def _check_counting(classes: dict[Path, Classes], used: dict[Path, set[float]]) 
 
 
 def _layout(rows: list[Row], classes: list[Classes], reading: Reading) -> _Layout:
-    longer = [row[-1] for row in rows if len(row) > 4]
-    is_tracked = max(longer, default=0) > 2 and all(value.is_integer() for value in longer)
-    is_tracked |= len(longer) > 1 and set(longer) == {1, 2} and not _has_flags(rows)
+    is_tracked = _is_tracked(rows, reading)
     shapes = [found.settings["kpt_shape"] for found in classes if "kpt_shape" in found.settings]
     try:
         values = int(shapes[0][0]) * int(shapes[0][1]) if shapes else None
     except (ValueError, LookupError):
         raise FileError("kpt_shape must be two numbers, such as [17, 3].") from None
-    rows = [row[:-1] if is_tracked and len(row) > 4 else row for row in rows]
+    rows = [row[:-1] if is_tracked and _may_end_in_id(row) else row for row in rows]
     columns = reading.hints.columns or _columns(rows, values, reading.labels.path)
     return _Layout(columns, is_tracked, values)
+
+
+def _is_tracked(rows: list[Row], reading: Reading) -> bool:
+    """No fraction or confidence is over 1. A tracker leaves some frames' rows without an id."""
+    ends = {row[-1] for row in rows if len(row) > 4}
+    large = {value for value in ends if value > 1}
+    if not large or not all(map(float.is_integer, large)) or (large == {2} and _has_flags(rows)):
+        return False
+    if min(ends) >= _LEAST_PERCENT and max(ends) <= 100 and not reading.hints.columns:
+        raise FileError(
+            f"The YOLO rows in {reading.labels.path} end in numbers from {min(ends):g} to "
+            f"{max(ends):g}. If they are confidences, divide them by 100. "
+            "If they are track ids, name the columns before them, as in --columns box."
+        )
+    return True
+
+
+def _may_end_in_id(row: Row) -> bool:
+    return len(row) > 4 and row[-1].is_integer()
 
 
 def _columns(rows: list[Row], keypoint_values: int | None, folder: Path) -> Columns:
@@ -108,9 +145,10 @@ def _columns(rows: list[Row], keypoint_values: int | None, folder: Path) -> Colu
     longer = [row for row in rows if len(row) > 5]
     if len(set(map(len, longer))) > 1 or all(map(_is_turned_box, longer)):
         return "polygon"
-    if len(longer[0]) - _COCO_SKELETON in (0, 1) and all(_holds_points(r, 3) for r in longer):
+    held = {step: fmean(_holds_points(row, step) for row in longer) for step in (2, 3)}
+    if len(longer[0]) - _COCO_SKELETON in (0, 1) and held[3] >= 0.5:
         return "keypoints"
-    if len(longer) > 1 and any(all(_holds_points(r, step) for r in longer) for step in (2, 3)):
+    if len(longer) > 1 and max(held.values()) > 0.6:
         raise FileError(
             f"The YOLO rows in {folder} could be outlines, or boxes with keypoints. "
             "Pass --columns polygon, or put kpt_shape in their data.yaml."
@@ -158,20 +196,18 @@ def _holds_points(row: Row, step: int) -> bool:
     )
 
 
-def _shapes(
-    table: list[tuple[int, list[float]]], names: dict[str, str], layout: _Layout
-) -> Iterator[Shape]:
+def _shapes(table: Table, names: dict[str, str], layout: _Layout) -> Iterator[Shape]:
     tracks: set[int] = set()
-    for line, values in table:
+    for line, number, values in table:
         try:
-            if len(values) < 5:
+            if number is None:
                 raise ValueError("expected five numbers or more, as in `class cx cy w h`")
-            if (label := names.get(f"{values[0]:g}")) is None:
-                raise ValueError(f"class {values[0]:g} is not among the {len(names)} names")
-            row = values[1:]
-            track = {"id": int(row.pop())} if layout.is_tracked and len(row) > 4 else {}
+            if (label := names.get(f"{number:g}")) is None:
+                raise ValueError(f"class {number:g} is not among the {len(names)} names")
+            row = list(values)
+            track = {"id": int(row.pop())} if layout.is_tracked and _may_end_in_id(row) else {}
             box, score = _box_and_score(row, layout)
-            if track and track["id"] in tracks:
+            if track.get("id", 0) > 1 and track["id"] in tracks:
                 raise ValueError(f"{track['id']} is neither a new track id nor a confidence")
             tracks.update(track.values())
         except ValueError as error:
@@ -179,7 +215,7 @@ def _shapes(
         yield {"label": label, "box": box, "score": score} | track
 
 
-def _box_and_score(row: Row, layout: _Layout) -> tuple[Row, float]:
+def _box_and_score(row: list[float], layout: _Layout) -> tuple[list[float], float]:
     box, rest = row[:4], row[4:]
     if layout.columns == "score-box" and rest:
         box, rest = row[1:5], [row[0], *row[5:]]
