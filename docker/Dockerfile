@@ -13,7 +13,7 @@ COPY pyproject.toml README.md LICENSE /src/
 COPY service /src/service
 COPY model_export /src/model_export
 RUN /opt/relatum/bin/pip install --no-cache-dir --no-deps /src \
-    && RELATUM_CACHE=/opt/relatum/cache /opt/relatum/bin/relatum fetch \
+    && RELATUM_CACHE=/opt/relatum/cache /opt/relatum/bin/relatum fetch --detector \
     && mkdir /opt/state \
     && chmod -R a+rX /opt/relatum
 

@@ -55,6 +55,7 @@ def answers_a_photo(server):
     with httpx.Client(base_url=server.url, timeout=60) as http:
         for path in ("/playground/main.js", "/docs/main.js", "/docs/swagger-ui.css"):
             assert http.get(path).is_success
+        assert answer(http, {"model": "spatial"}, PHOTO)["objects"][0]["label"] == "person"
         request = {"model": "cat", "objects": OBJECTS, "top_k": 1}
         return next(iter(scores(answer(http, request, PHOTO)))) == (0, "wear", 1)
 
@@ -86,12 +87,13 @@ def test_the_cpu_extra_serves_outside_the_checkout_without_torch(tmp_path, monke
     if source == "wheel":
         call("env/bin/pip", "wheel", "--no-deps", ROOT)
         url = next(tmp_path.glob("*.whl")).as_uri()
-    call("env/bin/pip", "install", "--no-compile", f"relatum[cpu] @ {url}")
+    call("env/bin/pip", "install", "--no-compile", f"relatum[cpu,detector] @ {url}")
     assert not {"torch", "gensim"} & {
         item["name"] for item in json.loads(call("env/bin/pip", "list", "--format=json"))
     }
     assert list(tmp_path.glob("env/lib/*/site-packages/relatum_export/recipes/cat.toml"))
-    with running(["env/bin/relatum", "serve", "--port", port := free_port()], port) as server:
+    command = ["env/bin/relatum", "serve", "--detector", "--port", port := free_port()]
+    with running(command, port) as server:
         assert answers_a_photo(server)
 
 
@@ -153,6 +155,7 @@ def test_the_image_serves_offline_as_a_non_root_user_who_can_write_nothing(build
         "run",
         f"--env=RELATUM_PORT={port}",
         "--env=RELATUM_HOST=127.0.0.1",
+        "--env=RELATUM_DETECTOR=true",
         container,
         "--",
     ]

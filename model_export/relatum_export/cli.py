@@ -8,8 +8,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from relatum.bundle.bundle import SHIPPED, open_bundle
+from relatum.bundle.hub import Hub
 from relatum.cli.common import new_app, run_app, with_settings
-from relatum.detector import SIZE
+from relatum.detector.detr import CLASSES
 from relatum.runtime.onnx import open_runtime
 from relatum.settings import Settings
 from relatum_export.recipe import Recipe, SplitName, read_recipe
@@ -129,11 +130,17 @@ def ship(
 
 
 @app.command()
-def detector(out: Out, size: int = SIZE) -> None:
-    """Export DETR to ONNX. `relatum serve --detector` runs this for you."""
+@with_settings("cache", "weights")
+def detector(
+    settings: Settings,
+    out: Annotated[
+        Path, Option(file_okay=False, show_default=False, help="By default, the package's own.")
+    ] = CLASSES.parent,
+) -> None:
+    """Rebuild the detector's shipped graphs, checking them against PyTorch."""
     from relatum_export.export.detector import export_detector
 
-    export_detector(out, size)
+    export_detector(out, Hub(settings.cache, settings.weights))
 
 
 def main() -> None:

@@ -54,7 +54,13 @@ class Predictor:
             for name, bundle in bundles.items()
         }
         self.batchers = {model.encoder.batcher for model in self.models.values() if model.encoder}
-        self.detector = Detector(self.runtime, settings.cache) if settings.detector else None
+        self.detector = (
+            Detector(
+                self.runtime, settings.cache, weights=settings.weights, precision=settings.precision
+            )
+            if settings.detector
+            else None
+        )
 
     def predict(
         self,

@@ -11,8 +11,6 @@ import sys
 import pytest
 
 from relatum.bundle.bundle import find_bundles
-from relatum.detector import GRAPH, exported_detector
-from relatum.settings import cache_folder
 from tests.helpers import ROOT, full_run_only, program
 
 pytestmark = full_run_only
@@ -60,6 +58,12 @@ for path, owner in json.load(sys.stdin):
     except Exception as error:
         refusals[path] = str(error)
 print(json.dumps(refusals))
+"""
+OPEN_DETECTOR = """
+from relatum.detector import Detector
+from relatum.settings import cache_folder
+
+print(json.dumps(outcome(Detector, copying_runtime(6), cache_folder())))
 """
 PASS_TENSORS_ON = """
 import json, numpy as np
@@ -201,11 +205,11 @@ def test_every_node_of_every_gpu_graph_is_placed_on_cuda(refusals, camera_bundle
     }
     for name in ("trunk.fp16.onnx", "crop.onnx", "visual.onnx", "attributes.onnx", "pooling.onnx"):
         assert any(path.name.endswith(name) for path in graphs)
-    others = [
-        exported_detector(cache_folder()) / GRAPH,
-        ROOT / "service/relatum/runtime/probe.onnx",
-    ]
-    assert refusals([*(graphs | dict.fromkeys(others)).items()]) == {}
+    assert refusals([*graphs.items(), (ROOT / "service/relatum/runtime/probe.onnx", None)]) == {}
+
+
+def test_every_node_of_the_detector_is_placed_on_cuda(on_stubs):
+    assert on_stubs(OPEN_DETECTOR) == "ok"
 
 
 def test_the_check_would_notice_a_node_on_the_cpu(refusals, tmp_path):

@@ -23,7 +23,7 @@ def fetch(settings: Settings) -> None:
     """Fill the cache, so that later starts need no network."""
     from relatum.bundle.bundle import find_bundles
     from relatum.bundle.hub import Hub
-    from relatum.detector import exported_detector
+    from relatum.detector.detr import WEIGHTS
 
     hub = Hub(settings.cache, settings.weights)
     for bundle in find_bundles(settings.models, settings.only):
@@ -31,5 +31,5 @@ def fetch(settings: Settings) -> None:
             for file in filter(None, (encoder.weights, encoder.tokenizer)):
                 hub.fetch(file)
     if settings.detector:
-        exported_detector(settings.cache)
+        hub.fetch(WEIGHTS)
     print(settings.cache)
