@@ -21,6 +21,7 @@ from relatum.runtime.onnx import open_runtime
 from relatum.scene.photo import read_photo
 from relatum.scene.scene import read_scene
 from relatum.settings import Settings
+from relatum.values import ImageLike, bytes_of, json_of
 
 PREFERRED_MODELS = ("cat-open", "cat")
 
@@ -65,10 +66,10 @@ class Predictor:
     def predict(
         self,
         request: Request | Mapping[str, Any],
-        image: bytes | None = None,
+        image: ImageLike | None = None,
         budget: Budget | None = None,
     ) -> Response:
-        """Answer one request. `image` is a photo's bytes, in place of `request.image`."""
+        """Answer one request. Its objects, and `image`, may be anything that the client takes."""
         with self.answering(request, image, budget) as response:
             return response
 
@@ -76,15 +77,18 @@ class Predictor:
     def answering(
         self,
         request: Request | Mapping[str, Any],
-        image: bytes | None = None,
+        image: ImageLike | None = None,
         budget: Budget | None = None,
     ) -> Iterator[Response]:
         """`predict`, for a caller with more to do. If the block fails, nothing is remembered."""
-        request = sent = request if isinstance(request, Request) else parse_request(request)
+        request = sent = (
+            request if isinstance(request, Request) else parse_request(json_of(request))
+        )
+        file = None if image is None else bytes_of(image, compress=False)
         budget = budget or Budget()
         with budget.stage("scene"):
             model = self._model(request)
-            photo = read_photo(request, image, self.limits.max_pixels)
+            photo = read_photo(request, file, self.limits.max_pixels)
             question = model.question(request, photo)
             request = with_objects(request, photo, self.detector, budget)
             scene = read_scene(request, photo, model.vocabulary, self.limits.max_objects)

@@ -8,10 +8,11 @@ from typing import Any, Self, Unpack
 import httpx
 from tenacity import AsyncRetrying, Retrying
 
-from relatum.client.calls import ImageLike, ObjectsLike, Options, batch_of, body_of
+from relatum.client.calls import Options, batch_of, body_of
 from relatum.client.replies import checked, retry_policy, unreachable
 from relatum.contract import Response
 from relatum.contract.problem import BatchResponse, Catalogue, Failure
+from relatum.values import ImageLike, ObjectsLike
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 PREDICT, MODELS = "/v1/relationships", "/v1/models"
