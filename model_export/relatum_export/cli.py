@@ -5,6 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 from typer import Argument, Option
 
 from relatum.bundle.bundle import SHIPPED, open_bundle
@@ -20,6 +21,9 @@ class Task(StrEnum):
     ALL_PAIRS = "all-pairs"
     DETECTION = "detection"
 
+
+WORDNET = Path("/usr/share/wordnet")
+"""Where Debian's wordnet-base puts it."""
 
 app = new_app("Train, export and evaluate Relatum models.")
 
@@ -127,6 +131,33 @@ def ship(
     from relatum_export.export.folder import ship_bundles
 
     ship_bundles([open_bundle(folder) for folder in bundles])
+
+
+@app.command()
+def names(
+    data: Data,
+    wordnet: Annotated[Path, Option(exists=True, help="WordNet 3.0's folder.")] = WORDNET,
+) -> None:
+    """Rebuild the package's list of everyday names."""
+    from relatum_export.data import labels
+    from relatum_export.export.everyday import everyday_names
+
+    text = everyday_names(wordnet, data / "open-images/class-descriptions-boxable.csv")
+    (labels.NAMES / "everyday.txt").write_text(text, encoding="utf-8")
+
+
+@app.command()
+def probe(out: Path) -> None:
+    """Write the tiny graph that the service runs to prove that its device works."""
+    from relatum_export.export.graphs import parse_graph
+
+    text = """probe (float[1, 1, 1, 1] x) => (float[1, 1, 1, 1] y) {
+        root = Sqrt (x)
+        scaled = Conv (root, three)
+        y = MatMul (scaled, one)
+    }"""
+    three, one = np.full((1, 1, 1, 1), 3, np.float32), np.ones((1, 1), np.float32)
+    out.write_bytes(parse_graph(text, three=three, one=one))
 
 
 @app.command()

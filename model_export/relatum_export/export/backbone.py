@@ -1,9 +1,10 @@
 """The backbone's graphs: cropping, batching, and the trunk in three precisions."""
 
+import copy
 import hashlib
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import onnx
 import torch
 from filelock import FileLock
 from huggingface_hub import hf_hub_download
+from onnx.helper import make_tensor_value_info
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
 from relatum.arrays import Floats
@@ -22,9 +24,9 @@ from relatum.runtime.onnx import OnnxRuntime
 from relatum.scene.boxes import whole_pixels
 from relatum.settings import cache_folder
 from relatum.storage import digest, sha256_of
-from relatum_export.data.scenes import LabelledScene
+from relatum_export.data.scenes import LabelledScene, Split
 from relatum_export.export.folder import write_bundle
-from relatum_export.export.graphs import ExportError, parse_graph, trace
+from relatum_export.export.graphs import ExportError, parse_graph, to_fp16, trace
 from relatum_export.networks.trunk import CROP_SIZE, Trunk
 
 CALIBRATION_PHOTOS = 24
@@ -85,7 +87,8 @@ def export_backbone(
     with torch.no_grad():
         expected = trunk(torch.tensor(sample)).numpy()
     files = cropping_graphs(trunk.mean, trunk.std)
-    for precision, model in (("int8", _int8(fp32, crops)), ("fp16", _fp16(fp32)), ("fp32", fp32)):
+    models = {"int8": _int8(fp32, crops), "fp16": _fp16(fp32, weights), "fp32": fp32}
+    for precision, model in models.items():
         graph = _without(model, weights).SerializeToString()
         (maps,) = OnnxRuntime("cpu").open(graph, weights=weights, heavy=True).run(crops=sample)
         error = np.linalg.norm(maps - expected) / np.linalg.norm(expected)
@@ -97,7 +100,10 @@ def export_backbone(
 
 def frozen_backbone(name: str, scenes: Sequence[LabelledScene]) -> Bundle:
     """A bundle with only this backbone in it, calibrated on these scenes' first photos."""
-    photos = [scene for scene in scenes if scene.image_path and scene.objects][:CALIBRATION_PHOTOS]
+    usable = Split([scene for scene in scenes if scene.image_path and scene.objects], [])
+    # With validation photos last, both splits get the same backbone, and share cached features.
+    halves = usable.for_validation()
+    photos = (halves.train + halves.test)[:CALIBRATION_PHOTOS]
     if not photos:
         raise FileError("The recipe reads pixels, and no training scene has an image_path.")
     key = digest(name, [hashlib.sha256(scene.image() or b"").digest() for scene in photos])
@@ -166,31 +172,25 @@ def _int8(model: onnx.ModelProto, crops: Floats) -> onnx.ModelProto:
             weight_type=QuantType.QInt8,
             per_channel=True,
             reduce_range=True,  # Without VNNI, full-range products saturate.
-            extra_options={
-                "AddQDQPairToWeight": True,
-                "QuantizeBias": False,
-            },
+            extra_options={"AddQDQPairToWeight": True, "QuantizeBias": False},
         )
         return onnx.load(target)
 
 
-def _fp16(source: onnx.ModelProto) -> onnx.ModelProto:
-    """Cast the input and each weight down, and the output up. Loading folds the weights' casts."""
-    model = onnx.ModelProto()
-    model.CopyFrom(source)
-    graph, half, single = model.graph, onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT
-    edges = ["crops", *(item.name for item in graph.initializer if item.data_type == single)]
-    renamed = {name: f"{name}.fp16" for name in (*edges, "maps")}
-    for node in graph.node:
-        node.input[:] = [renamed.get(name, name) for name in node.input]
-        node.output[:] = [renamed.get(name, name) for name in node.output]
-    for name in edges:
-        graph.node.insert(0, onnx.helper.make_node("Cast", [name], [renamed[name]], to=half))
-    graph.node.append(onnx.helper.make_node("Cast", [renamed["maps"]], ["maps"], to=single))
+def _fp16(source: onnx.ModelProto, left_out: Container[str]) -> onnx.ModelProto:
+    """The hub's weights pass the converter as inputs, so they stay float32 until loaded."""
+    model = copy.deepcopy(source)
+    weights = [tensor for tensor in model.graph.initializer if tensor.name in left_out]
+    for tensor in weights:
+        model.graph.initializer.remove(tensor)
+        model.graph.input.append(make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+    model = to_fp16(model)
+    del model.graph.input[1:]
+    model.graph.initializer.extend(weights)
     return model
 
 
-def _without(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
+def _without(model: onnx.ModelProto, names: Container[str]) -> onnx.ModelProto:
     for tensor in model.graph.initializer:
         if tensor.name in names:
             onnx.external_data_helper.set_external_data(tensor, location="hub")

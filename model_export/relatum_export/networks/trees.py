@@ -56,6 +56,7 @@ class Trees(nn.Module):
 
 def _nodes(booster: Booster) -> dict[str, list[Any]]:
     """The attributes of ONNX's TreeEnsembleRegressor."""
+    # onnxmltools 1.16 gets 6% of the Open Images model's logits wrong, by up to 0.13.
     columns = defaultdict(list)
 
     def add(**values: object) -> None:
