@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from relatum.bundle.manifest import Link
 from relatum.contract import parse
+from relatum.detector import SIZE
 from relatum.errors import FileError, InvalidRequest, suggest
 from relatum.files.text import open_text
 from relatum.scorers.crops import Window
@@ -25,14 +26,19 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Source(Section):
-    """One data set. Paths are relative to the data folder."""
+class DataSet(Section):
+    """Paths are relative to the data folder."""
 
     name: str
-    format: Literal["scenes", "vrd", "open-images"] = "scenes"
     train: str
     """A scene file, or the folder of a published data set."""
+    more_train: list[str] = []
+    """More scene files, labelled in the same way."""
     test: str | None = None
+
+
+class Source(DataSet):
+    format: Literal["scenes", "vrd", "open-images"] = "scenes"
     more_photos: str | None = None
     """For `vrd`: a folder whose `train.json` and `test.json` map file names to more photos."""
     complete: bool = False
@@ -47,6 +53,8 @@ class Source(Section):
     """Its weight in the geometry-and-label model."""
     visual_weight: float = Field(default=1.0, ge=0)
     """Its weight in the visual model."""
+    teaches_related: bool = True
+    """If false, its unwritten pairs are not taken as unrelated."""
     distractors: int = Field(default=0, ge=0)
     """For a source that lists only the objects in use: unrelated pairs to add for each related."""
     respell: dict[str, str] = {}
@@ -58,7 +66,7 @@ class Labels(Section):
     """A word2vec-format file. Without one, `encoder` writes the vectors."""
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     everyday: bool = True
-    """Read thousands of everyday names as their nearest trained label."""
+    """Read everyday names as a trained label: their synonym, their kind, or a very near word."""
     merge_synonyms: bool = False
     """Train later sources' labels under the first source's name for the same thing."""
 
@@ -96,6 +104,8 @@ class Pairs(Schedule):
     """One fold is for validation."""
     distil: bool = False
     """Train a net for each fold, and distil them all into the one that is served."""
+    shrinkage: Share = 0.0
+    """The share of the logits that comes from the boxes alone, which helps with unseen triplets."""
     calibrate: bool = True
     confidence_power: float = Field(default=1.0, gt=0)
     specificity_scale: float = Field(default=1.0, ge=0)
@@ -158,10 +168,9 @@ class AnyWords(Schedule):
     """Store vectors for everyday labels and verbs, beside those of the training data."""
 
 
-class AttributeSource(Section):
-    name: str
-    train: str
-    test: str | None = None
+class AttributeSource(DataSet):
+    ignore: list[str] = []
+    """Attributes of the data that are not learnt."""
     applies_to: list[str] = []
     """Labels that its attributes are offered for; every label if empty."""
     never_for: list[str] = []
@@ -195,7 +204,7 @@ class Memory(Schedule):
     """The bundle to add memory to: a shipped model's name, or a folder."""
     folds: int = Field(default=3, ge=2)
     class_agnostic: bool = False
-    detector_size: Positive = 480
+    detector_size: Positive = SIZE
     seconds_per_frame: float = Field(default=0.04, gt=0)
     """For photos that have frame numbers and no times."""
     dropout: Share = 0.5

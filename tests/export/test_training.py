@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 
 import httpx
 import numpy as np
@@ -9,15 +10,18 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
+from relatum.cli.common import new_app, run_app
 from relatum.errors import FileError
 from relatum.predictor import Predictor
 from relatum.runtime.onnx import open_runtime
 from relatum_export import steps
+from relatum_export.data.corpus import read_corpus
 from relatum_export.data.scenes import read_scenes
 from relatum_export.export.graphs import ExportError, export_graph
-from relatum_export.networks.regions import pooling_weights
+from relatum_export.networks.regions import Projection, pooling_weights
 from relatum_export.recipe import SHIPPED, read_recipe
-from tests.helpers import answer, code_block, run, scores, write_lines
+from relatum_export.training.table import every_pair, read_truth
+from tests.helpers import ROOT, answer, code_block, run, scores, write_lines
 from tests.servers import serving
 
 SOURCE = '[[data]]\nname = "own"\ntrain = "train.jsonl"\ntest = "test.jsonl"\n'
@@ -152,6 +156,80 @@ def test_cat_learns_from_pixels_on_another_backbone(tmp_path, fine_tune):
     assert bundle.manifest.encoders["backbone"].weights is None
 
 
+def miniature_of(recipe, folder):
+    """Every file that a shipped recipe reads, with a few made-up scenes in it."""
+    scenes = [scene(number, folder) for number in range(12)]
+    for number, fields in enumerate(scenes):
+        predicate = ("on the left of", "on the right of")[number % 2]
+        fields["relationships"][0]["predicate"] = predicate
+        fields["objects"][0] |= {"label": "person", "attributes": ["sitting"] * (number % 2)}
+        fields["image_path"] = str(folder / fields["image_path"])
+    for source in recipe.data[1:] + recipe.attributes.data:
+        for name in filter(None, (source.train, source.test, *source.more_train)):
+            (folder / name).parent.mkdir(exist_ok=True)
+            write_lines(folder / name, scenes)
+    ends = {"subject": (0, [10, 60, 10, 60]), "object": (1, [10, 60, 90, 140])}
+    row = {end: {"category": label, "bbox": box} for end, (label, box) in ends.items()}
+    files = {"vrd/objects": ["person", "pallet"], "vrd/predicates": list(recipe.pairs.mirror)}
+    files["vrd/predicates"] += recipe.pairs.mirror.values()
+    for part in ("train", "test"):
+        files[f"vrd-more/{part}"] = {f"{n}.png": f"../{n}.png" for n in range(4)}
+        files[f"vrd/annotations_{part}"] = {
+            f"{n}.png": [row | {"predicate": n % 2}] for n in range(4)
+        }
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    (folder / "words.txt").write_text("2 3\nperson 1 0 1\npallet 0 1 1\n")
+
+
+def test_the_shipped_recipe_trains_exports_and_serves(tmp_path):
+    """`cat` has every stage of `spatial` and `cat-fast`."""
+    miniature_of(read_recipe("cat"), tmp_path)
+    quick = "".join(f"[{table}]\nmost_steps = 30\n" for table in ("pairs", "related", "visual"))
+    (tmp_path / "quick.toml").write_text(
+        f'extends = "cat"\n{quick}[attributes]\nmost_steps = 10\n[labels]\nvectors = "words.txt"'
+    )
+    run("run", "quick.toml", "--data", ".", "--out", "run", package="relatum_export", cwd=tmp_path)
+    metrics = json.loads((tmp_path / "run/metrics.json").read_text())
+    assert metrics["vcoco"]["all"]["predicate_map"] == metrics["attributes"]["vcoco"]["map"] == 100
+    assert metrics["vrd"]["all"]["scenes"] == 4
+
+
+def test_validation_is_cut_from_the_training_scenes(tmp_path):
+    data_set(tmp_path, photos=False, count=40)
+    (tmp_path / "test.jsonl").unlink()
+    quick = "[pairs]\nmost_steps = 5\nfolds = 2\n[related]\nenabled = false\n"
+    (tmp_path / "r.toml").write_text(f'name = "own"\n{quick}{SOURCE}{WORDS}')
+    options = ("--data", ".", "--out", ".", "--split", "validation")
+    run("run", "r.toml", *options, package="relatum_export", cwd=tmp_path)
+    manifest = json.loads((tmp_path / "bundle/manifest.json").read_text())
+    measured = manifest["figures"]["own"]["all"]["scenes"]
+    assert 4 <= measured <= 12
+    assert manifest["data"]["own"]["scenes"] == 40 - measured
+
+
+def test_only_what_a_source_denies_is_a_negative(tmp_path):
+    """Two people touch a crate and do nothing. Only the first was labelled."""
+    data_set(tmp_path, photos=False, count=2)
+    idle = scene(0) | {"relationships": []}
+    crate = idle["objects"][0]
+    idle["objects"] = [crate, crate | {"attributes": []}, crate]
+    write_lines(tmp_path / "complete.jsonl", [scene(0), scene(1), idle])
+    false = {"relationships": [], "false_relationships": scene(0)["relationships"]}
+    write_lines(tmp_path / "statements.jsonl", [scene(0), scene(1), scene(0) | false])
+    (tmp_path / "r.toml").write_text(
+        f'name = "own"\n{WORDS}[[data]]\nname = "a"\ntrain = "complete.jsonl"\ncomplete = true\n'
+        '[[data]]\nname = "b"\ntrain = "statements.jsonl"\nteaches_related = false'
+    )
+    recipe = read_recipe(tmp_path / "r.toml")
+    corpus = read_corpus(recipe, tmp_path)
+    truth = read_truth(corpus, every_pair(corpus, recipe.pairs))
+    negative = ~truth.counts.any(1)
+    assert truth.pairs.positions[negative].tolist() == [[0, 1], [1, 0], [1, 2]]
+    assert truth.known[negative].tolist() == [[True, False], [True, True], [True, True]]
+
+
 def test_the_same_seed_gives_the_same_model(tmp_path, monkeypatch):
     data_set(tmp_path, photos=False, count=10)
     weights = []
@@ -205,3 +283,29 @@ def test_roi_pooling_averages_the_cells_under_each_bin():
     cells = torch.arange(16.0)
     pooled = pooling_weights(torch.tensor([[0.5, 0.0, 1.0, 1.0]]), cells=4, grid=2) @ cells
     assert pooled[0].tolist() == pytest.approx([4, 5, 12, 13], abs=0.01)
+
+
+def test_signed_features_are_projected_without_nan():
+    maps = torch.randn(8, 6, 4, 4, generator=torch.Generator().manual_seed(0))
+    cells = Projection(maps, channels=3)(maps)
+    assert cells.std((0, 1)).tolist() == pytest.approx([1, 1, 1], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("import absent_library", "absent_library is not installed"),
+        ("raise ImportError('libgomp.so.1 cannot be opened')", "libgomp.so.1 cannot be opened"),
+    ],
+)
+def test_a_failed_import_says_its_cause(monkeypatch, statement, cause):
+    (app := new_app("")).command()(lambda: exec(statement))
+    monkeypatch.setattr(sys, "argv", ["relatum-export"])
+    with pytest.raises(SystemExit, match=rf"{cause}.*\[cpu,export\]"):
+        run_app(app, extra="export")
+
+
+def test_the_cuda_probe_is_what_its_command_writes(tmp_path):
+    run("probe", tmp_path / "probe.onnx", package="relatum_export")
+    shipped = ROOT / "service/relatum/runtime/probe.onnx"
+    assert (tmp_path / "probe.onnx").read_bytes() == shipped.read_bytes()

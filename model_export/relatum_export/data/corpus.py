@@ -9,7 +9,7 @@ from relatum.scene.labels import tidy
 from relatum.scene.scene import Scene
 from relatum_export.data.labels import LabelSpace, build_labels
 from relatum_export.data.open_images import read_open_images, valid_triplets
-from relatum_export.data.scenes import LabelledScene, Split, read_scenes
+from relatum_export.data.scenes import LabelledScene, Relationship, Split, read_scenes
 from relatum_export.data.vrd import read_vrd
 from relatum_export.recipe import AttributeSource, Recipe, Source, SplitName
 
@@ -24,6 +24,8 @@ class Example:
     fold: int
     truth: dict[tuple[int, int], list[int]]
     """For each related pair, by position in `scene`, the predicates that the model learns."""
+    false: dict[tuple[int, int], list[int]]
+    """The same for the relationships that the data calls false."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,12 @@ def read_source(source: Source | AttributeSource, root: Path, name: SplitName) -
         split = read_vrd(root / source.train, more_photos)
     else:
         split = read_open_images(root / source.train)
-    if isinstance(source, Source):
-        for scene in split.train + split.test:
+    split.train.extend(scene for path in source.more_train for scene in read_scenes(root / path))
+    for scene in split.train + split.test:
+        if isinstance(source, AttributeSource):
+            for item in (item for item in scene.objects if item.attributes):
+                item.attributes = [a for a in item.attributes or [] if a not in source.ignore]
+        else:
             for row in scene.relationships + scene.false_relationships:
                 written = row.predicate if source.format == "open-images" else tidy(row.predicate)
                 row.predicate = source.rename.get(written, written)
@@ -105,10 +111,15 @@ def _example(
 ) -> Example:
     scene = labelled.scene(labels.vocabulary)
     position = {int(index): place for place, index in enumerate(scene.indices)}
-    truth: dict[tuple[int, int], list[int]] = {}
-    for row in labelled.relationships:
-        if row.subject in position and row.object in position:
-            written = truth.setdefault((position[row.subject], position[row.object]), [])
-            if row.predicate in predicates:
-                written.append(predicates[row.predicate])
-    return Example(labelled, scene, source, fold, truth)
+
+    def by_pair(rows: list[Relationship]) -> dict[tuple[int, int], list[int]]:
+        pairs: dict[tuple[int, int], list[int]] = {}
+        for row in rows:
+            if row.subject in position and row.object in position:
+                written = pairs.setdefault((position[row.subject], position[row.object]), [])
+                if row.predicate in predicates:
+                    written.append(predicates[row.predicate])
+        return pairs
+
+    true, false = by_pair(labelled.relationships), by_pair(labelled.false_relationships)
+    return Example(labelled, scene, source, fold, true, false)

@@ -22,7 +22,7 @@ def read_names(folder: Path) -> tuple[list[str], list[str]]:
 def _read_part(folder: Path, part: str, more_photos: Path | None) -> list[LabelledScene]:
     labels, predicates = read_names(folder)
     photos = {path.stem: path for path in (folder / f"sg_{part}_images").glob("*")}
-    if more_photos:
+    if more_photos and more_photos.exists():  # Whoever has all of VRD needs no more.
         listed = read_json(more_photos / f"{part}.json")
         photos = {Path(name).stem: more_photos / path for name, path in listed.items()} | photos
     sizes = _listed_sizes(folder / f"{part}_image_metadata.json")

@@ -10,11 +10,11 @@ IOU = 22
 """The column that holds intersection over union."""
 
 
-def pair_geometry(xyxy: Tensor, labels: Tensor, aspect: Tensor) -> Tensor:
+def pair_geometry(xyxy: Tensor, groups: Tensor, aspect: Tensor) -> Tensor:
     """Features `[..., n, n, FEATURES]` of each subject (rows) with each object (columns).
 
-    `xyxy` is `[..., n, 4]` in fractions of the frame, `labels` `[..., n]`, and `aspect`
-    `[..., 1]`, the frame's width over its height.
+    `xyxy` is `[..., n, 4]` in fractions of the frame, `groups` `[..., n]` is equal for objects
+    of one kind, and `aspect` `[..., 1]` is the frame's width over its height.
     """
     # Features lead until the end, so that each step runs along whole rows of pairs.
     boxes = xyxy.movedim(-1, 0)
@@ -45,16 +45,16 @@ def pair_geometry(xyxy: Tensor, labels: Tensor, aspect: Tensor) -> Tensor:
     scales = [log_size, log_size_o, distance, relative_distance.clamp(max=5)]
     frame = [aspect.log()[..., None] + blank]
     features = paper + in_union + overlaps + positions + scales + frame
-    return torch.cat(features + _rivalry(closeness, labels, blank)).movedim(0, -1)
+    return torch.cat(features + _rivalry(closeness, groups, blank)).movedim(0, -1)
 
 
-def _rivalry(closeness: Tensor, labels: Tensor, blank: Tensor) -> list[Tensor]:
-    """How a pair compares with those that swap one end for another object of the same label.
+def _rivalry(closeness: Tensor, groups: Tensor, blank: Tensor) -> list[Tensor]:
+    """How a pair compares with those that swap one end for another object of the same kind.
 
     Of two people, the one who overlaps a horse the most is probably its rider.
     """
-    alike = (labels[..., :, None] == labels[..., None, :]).float()
-    positions = torch.arange(labels.shape[-1], device=labels.device)
+    alike = (groups[..., :, None] == groups[..., None, :]).float()
+    positions = torch.arange(groups.shape[-1], device=groups.device)
     others = (closeness * 4).exp() * (positions[:, None] != positions).float()
     count = alike.sum(-1).log()
     return [

@@ -6,6 +6,7 @@ Each takes geometry `[m, FEATURES]` and the subjects' and objects' label rows `[
 import torch
 from torch import Tensor, nn
 
+from relatum.scene.labels import GENERIC
 from relatum_export.networks.context import LabelContext, make_classifier
 from relatum_export.networks.geometry import FEATURES, PAPER_FEATURES, pair_geometry
 from relatum_export.recipe import Pairs
@@ -37,7 +38,7 @@ class ContextMlp(nn.Module):
 
     def __init__(self, vectors: Tensor, outputs: int, settings: Pairs, sources: int) -> None:
         super().__init__()
-        width, self.outputs = settings.width, outputs
+        width, self.shrinkage = settings.width, settings.shrinkage
         self.standardise = Standardise(FEATURES)
         self.context = LabelContext(vectors, settings.context, settings.label_dropout)
         self.layers = nn.ModuleList(
@@ -46,7 +47,9 @@ class ContextMlp(nn.Module):
         self.films = nn.ModuleList(nn.Linear(settings.context, 2 * width) for _ in self.layers)
         self.dropout = nn.Dropout(settings.dropout)
         self.head = nn.Linear(width + settings.context, outputs)
-        self.habits = nn.Linear(width + settings.context, outputs * sources)
+        self.habits = nn.ModuleList(
+            nn.Linear(self.head.in_features, outputs) for _ in range(sources)
+        )
         for parameter in self.habits.parameters():
             nn.init.zeros_(parameter)
 
@@ -59,11 +62,21 @@ class ContextMlp(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """The served logits, and what each row's source adds to them."""
         hidden = self._hidden(geometry, subject, object_)
-        habits = self.habits(hidden).unflatten(1, (-1, self.outputs))
-        return self.head(hidden), habits[torch.arange(len(source)), source]
+        served = self.head(hidden)
+        habits = torch.zeros_like(served)
+        for number in source.unique().tolist():
+            habits[source == number] = self.habits[number](hidden[source == number])
+        return served, habits
 
     def _hidden(self, geometry: Tensor, subject: Tensor, object_: Tensor) -> Tensor:
-        context, hidden = self.context(subject, object_), self.standardise(geometry)
+        hidden = self._layers(geometry, self.context(subject, object_))
+        if self.training or not self.shrinkage:
+            return hidden
+        generic = torch.full_like(subject, GENERIC)
+        return hidden.lerp(self._layers(geometry, self.context(generic, generic)), self.shrinkage)
+
+    def _layers(self, geometry: Tensor, context: Tensor) -> Tensor:
+        hidden = self.standardise(geometry)
         for layer, film in zip(self.layers, self.films, strict=True):
             scale, shift = film(context).chunk(2, dim=-1)
             hidden = torch.relu(layer(hidden) * (1 + scale) + shift)
@@ -140,16 +153,16 @@ class NoOpinion(nn.Module):
 
 
 class Calibrated(nn.Module):
-    """Another network, with its logits scaled and shifted."""
+    """Another network, with each predicate's logit scaled and shifted."""
 
-    def __init__(self, net: nn.Module) -> None:
+    def __init__(self, net: nn.Module, predicates: int) -> None:
         super().__init__()
         self.net = net
-        self.line = nn.ParameterList([torch.ones(()), torch.zeros(())])
+        self.scale = nn.Parameter(torch.ones(predicates))
+        self.shift = nn.Parameter(torch.zeros(predicates))
 
     def adjust(self, logits: Tensor) -> Tensor:
-        scale, shift = self.line
-        return torch.addcmul(shift, logits, scale)
+        return logits * self.scale + self.shift
 
     def forward(self, geometry: Tensor, subject: Tensor, object_: Tensor) -> Tensor:
         return self.adjust(self.net(geometry, subject, object_))
@@ -176,8 +189,10 @@ class EveryPair(nn.Module):
         super().__init__()
         self.related = related
 
-    def forward(self, xyxy: Tensor, labels: Tensor, aspect: Tensor) -> tuple[Tensor, Tensor]:
-        geometry = pair_geometry(xyxy, labels, aspect)
+    def forward(
+        self, xyxy: Tensor, labels: Tensor, aspect: Tensor, groups: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        geometry = pair_geometry(xyxy, groups, aspect)
         if self.related is None:
             return geometry, torch.ones_like(geometry[..., 0])
         return geometry, self.related(geometry, labels[:, None], labels[None]).sigmoid()

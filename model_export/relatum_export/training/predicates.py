@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor, nn
 
+from relatum.bundle.manifest import Link
 from relatum.errors import FileError
 from relatum.scene.labels import GENERIC
 from relatum_export.data.corpus import Corpus
@@ -19,8 +20,7 @@ from relatum_export.networks.pairs import (
 )
 from relatum_export.recipe import Pairs
 from relatum_export.training.loop import fit, in_batches
-from relatum_export.training.table import rows_where
-from relatum_export.training.truth import Truth, probabilities
+from relatum_export.training.table import Truth, probabilities, rows_where
 
 SWAPPED_LABELS = 0.2
 """While distilling, this share of labels is random, so that unseen pairs are copied too."""
@@ -59,11 +59,7 @@ def train_predicates(corpus: Corpus, truth: Truth, settings: Pairs) -> tuple[nn.
         others, own = rows_where(pairs.fold != fold), rows_where(pairs.fold == fold)
         teachers.append(net := train(others if len(others) else own))
         held_out[own] = in_batches(partial(_as_labelled, task, net), own)
-    net = _distil(task, teachers) if settings.distil else train(task.rows)
-    if not settings.calibrate:
-        return net, held_out
-    calibrated = _calibrate(task, net, held_out)
-    return calibrated, calibrated.adjust(held_out).detach()
+    return _distil(task, teachers) if settings.distil else train(task.rows), held_out
 
 
 def _as_labelled(task: Task, net: nn.Module, rows: Tensor) -> Tensor:
@@ -149,7 +145,7 @@ _TRAINERS: dict[str, Callable[[Task, Tensor], nn.Module]] = {
 
 def _distil(task: Task, teachers: list[nn.Module]) -> nn.Module:
     """One net that gives the teachers' mean answer."""
-    quiet = {"dropout": 0.0, "label_dropout": 0.0, "weight_decay": 0.01}
+    quiet = {"dropout": 0.0, "label_dropout": 0.0, "shrinkage": 0.0, "weight_decay": 0.01}
     settings = task.settings.model_copy(update=quiet | {"epochs": 2 * task.settings.epochs})
     pairs, link = task.truth.pairs, settings.link
     student = _new_mlp(task, settings).to(pairs.labels.device)
@@ -175,18 +171,23 @@ def _distil(task: Task, teachers: list[nn.Module]) -> nn.Module:
     return student
 
 
-def _calibrate(task: Task, net: nn.Module, held_out: Tensor) -> Calibrated:
-    """Fit a scale and a shift to the main source's held-out logits."""
-    calibrated = Calibrated(net).to(held_out.device)
-    rows = rows_where(task.truth.pairs.source == 0)
-    optimiser = torch.optim.LBFGS(calibrated.line, line_search_fn="strong_wolfe")
+def calibrate(net: nn.Module, held_out: Tensor, truth: Truth, link: Link) -> Calibrated:
+    """Fit each predicate's scale and shift to the main source's held-out logits.
+
+    A predicate that it has few of, or none, keeps to the mean of the others.
+    """
+    calibrated = Calibrated(net, held_out.shape[1]).to(held_out.device)
+    rows, scale, shift = rows_where(truth.pairs.source == 0), calibrated.scale, calibrated.shift
+    logits, has = held_out[rows], truth.counts[rows].any(0)
+    optimiser = torch.optim.LBFGS([scale, shift], max_iter=60, line_search_fn="strong_wolfe")
 
     def closure() -> float:
         optimiser.zero_grad()
-        losses = task.truth.loss(calibrated.adjust(held_out[rows]), rows, task.settings.link)
+        losses = truth.loss(torch.where(has, calibrated.adjust(logits), logits), rows, link)
+        spread = 30 * (scale - scale.mean()).square() + 3 * (shift - shift.mean()).square()
         # The pull towards no change keeps a small or separable data set from running away.
-        scale, shift = calibrated.line
-        loss = (losses.sum() + 10 * ((scale - 1) ** 2 + shift**2)) / len(rows)
+        pull = 10 * ((scale.mean() - 1) ** 2 + shift.mean() ** 2)
+        loss = (losses.sum() + spread.sum() + pull) / len(rows)
         loss.backward()
         return float(loss.item())
 

@@ -12,7 +12,7 @@ from relatum_export.data.vrd import read_names
 from relatum_export.networks.pairs import WithPrior
 from relatum_export.recipe import Schedule
 from relatum_export.training.loop import fit
-from relatum_export.training.truth import Truth
+from relatum_export.training.table import Truth
 
 
 def add_prior(net: nn.Module, choice: str, corpus: Corpus, truth: Truth, root: Path) -> nn.Module:

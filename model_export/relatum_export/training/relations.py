@@ -24,13 +24,12 @@ from relatum_export.networks.trunk import Trunk
 from relatum_export.recipe import Recipe, Visual
 from relatum_export.training.attributes import add_attributes
 from relatum_export.training.checkpoint import Checkpoint, Inputs, as_inputs
-from relatum_export.training.predicates import rarity, train_predicates
+from relatum_export.training.predicates import calibrate, rarity, train_predicates
 from relatum_export.training.prior import add_prior
 from relatum_export.training.related import train_related
 from relatum_export.training.reuse import reused
-from relatum_export.training.table import PairTable, every_pair, rows_where
+from relatum_export.training.table import PairTable, Truth, every_pair, read_truth
 from relatum_export.training.trees import train_rates, train_trees
-from relatum_export.training.truth import Truth, read_truth
 from relatum_export.training.visual import VisualTask, fine_tune, train_visual
 
 log = logging.getLogger(__name__)
@@ -53,8 +52,11 @@ def train_relations(
     torch.manual_seed(recipe.seed)
     table = every_pair(corpus, recipe.pairs)
     truth = read_truth(corpus, table)
-    log.info("%d scenes, %d related pairs.", len(corpus.examples), len(truth.pairs))
+    log.info("%d scenes, %d labelled pairs.", len(corpus.examples), len(truth.pairs))
     related, predicates, held_out = _boxes_and_labels(recipe, corpus, table, truth)
+    if recipe.pairs.calibrate and held_out is not None:
+        predicates = calibrate(predicates, held_out, truth, recipe.pairs.link)
+        held_out = predicates.adjust(held_out).detach()
     if recipe.pairs.language_prior:
         torch.manual_seed(recipe.seed)
         predicates = add_prior(predicates, recipe.pairs.language_prior, corpus, truth, root)
@@ -85,18 +87,16 @@ def _boxes_and_labels(
     recipe: Recipe, corpus: Corpus, table: PairTable, truth: Truth
 ) -> tuple[Any, nn.Module, Tensor]:
     """P(related), P(predicate) and its held-out logits. Recipes that agree on them share them."""
-    settings = recipe.pairs.model_dump(exclude={"language_prior", "specificity_scale"})
-    sources = [(source.weight, source.own_habits, source.distractors) for source in recipe.data]
+    settings = recipe.pairs.model_dump(exclude={"calibrate", "language_prior", "specificity_scale"})
+    sources = [(s.weight, s.own_habits, s.distractors, s.teaches_related) for s in recipe.data]
     code = [f"networks/{name}" for name in ("context", "geometry", "pairs", "trees")]
-    code += [
-        f"training/{name}" for name in ("loop", "predicates", "related", "table", "trees", "truth")
-    ]
+    code += [f"training/{name}" for name in ("loop", "predicates", "related", "table", "trees")]
     pairs = (table.geometry[:, 0], table.labels, table.related, table.source, table.fold)
     related, predicates, held_out = reused(
         partial(_train_boxes_and_labels, recipe, corpus, table, truth),
         (recipe.seed, sources, settings, recipe.related, sorted(corpus.valid)),
         code,
-        (torch.tensor(corpus.labels.vectors), *pairs, truth.counts),
+        (torch.tensor(corpus.labels.vectors), *pairs, truth.counts, truth.known),
     )
     return related, predicates, held_out
 
@@ -111,8 +111,7 @@ def _train_boxes_and_labels(
         return None, train_rates(corpus, table), None
     predicates, held_out = train_predicates(corpus, truth, recipe.pairs)
     torch.manual_seed(recipe.seed)
-    rows = rows_where(table.fold >= 0)
-    related = train_related(corpus, table, recipe, rows) if recipe.related.enabled else None
+    related = train_related(corpus, table, recipe.related) if recipe.related.enabled else None
     return related, predicates, held_out
 
 
@@ -129,7 +128,7 @@ def _manifest(recipe: Recipe, corpus: Corpus, truth: Truth) -> Manifest:
         data={
             source.name: {
                 "scenes": scenes[number],
-                "pairs": int((truth.pairs.source == number).sum()),
+                "pairs": int(truth.counts[truth.pairs.source == number].any(1).sum()),
             }
             for number, source in enumerate(corpus.sources)
         },

@@ -23,8 +23,7 @@ from relatum_export.networks.trunk import Trunk
 from relatum_export.networks.visual import Regions, VisualHead
 from relatum_export.recipe import Visual
 from relatum_export.training.loop import fit, parameter_groups
-from relatum_export.training.table import rows_where
-from relatum_export.training.truth import Truth
+from relatum_export.training.table import Truth, rows_where
 
 HABIT_PRIOR = 3.0
 PROJECTION_SAMPLE = 256
@@ -42,13 +41,14 @@ class VisualTask:
     settings: Visual
 
     def rows(self) -> Tensor:
-        """The rows of the truth that have a photo, each scene's together."""
+        """The related pairs that have a photo, each scene's together."""
         corpus, pairs = self.corpus, self.truth.pairs
         usable = [
             bool(example.labelled.image_path) and corpus.sources[example.source].visual_weight > 0
             for example in corpus.examples
         ]
-        rows = rows_where(torch.tensor(usable, device=pairs.example.device)[pairs.example])
+        has_photo = torch.tensor(usable, device=pairs.example.device)[pairs.example]
+        rows = rows_where(has_photo & self.truth.counts.any(1))
         if not len(rows):
             raise FileError("[visual] needs photos, and no training scene has an image_path.")
         return rows
