@@ -1319,8 +1319,18 @@ components:
             - 365
             - 512
             id: null
-          score: 0.7687962744206603
+          score: 0.7923052328401415
         - subject:
+            index: 3
+            label: logo
+            box:
+            - 133
+            - 348
+            - 210
+            - 425
+            id: null
+          predicate: 'on'
+          object:
             index: 0
             label: person
             box:
@@ -1329,17 +1339,7 @@ components:
             - 365
             - 512
             id: null
-          predicate: hold
-          object:
-            index: 2
-            label: helmet
-            box:
-            - 278
-            - 343
-            - 512
-            - 512
-            id: null
-          score: 0.24298497075087658
+          score: 0.24663557487706542
   securitySchemes:
     key:
       type: http
