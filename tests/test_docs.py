@@ -6,6 +6,10 @@ import subprocess
 
 import pytest
 
+from relatum import scorers
+from relatum.bundle.manifest import Manifest
+from relatum.predictor import Predictor
+from relatum_export.export.folder import write_bundle
 from tests.helpers import ROOT, code_block, program, scores
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,3 +38,16 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
             ]
+
+
+def test_the_scorer_in_the_guide_is_served_as_one_new_file(tmp_path, monkeypatch):
+    (tmp_path / "overlap.py").write_text(code_block("internals.md", "python"))
+    monkeypatch.setattr(scorers, "__path__", [*scorers.__path__, str(tmp_path)])
+    manifest = Manifest(name="own", predicates=["touch"], rarity=[0], scorer={"kind": "overlap"})
+    bundle = write_bundle(
+        tmp_path / "own", manifest, {"labels.json": b'{"trained": [null], "rows": {}}'}
+    )
+    objects = [{"label": "a", "box": [0, 0, 20, 10]}, {"label": "b", "box": [10, 0, 20, 10]}]
+    with Predictor(models=bundle.folder, device="cpu") as predictor:
+        response = predictor.predict({"image_size": [20, 20], "objects": objects})
+    assert scores(response) == {(0, "touch", 1): 0.5}

@@ -12,7 +12,7 @@ from relatum_export.data.corpus import read_source
 from relatum_export.data.features import caching_encoders
 from relatum_export.data.scenes import LabelledScene, Split
 from relatum_export.evaluation.lu import published_hits, read_detections
-from relatum_export.evaluation.seeing import statements, swapped_photos, verb_choice
+from relatum_export.evaluation.seeing import finding, statements, swapped_photos, verb_choice
 from relatum_export.evaluation.tasks import Benchmark, Figures, Types, attribute_map
 from relatum_export.recipe import Recipe, Source
 from relatum_export.training.attributes import described
@@ -99,6 +99,7 @@ def _figures(
     sees = predictor.describe()[0].needs_image
     if source.complete and "all-pairs" not in skip:
         figures |= benchmark.every_pair_map() | (swapped_photos(predictor, scenes) if sees else {})
+        figures |= finding(predictor, scenes, benchmark.predicates)
     if any(scene.false_relationships for scene in scenes):
         figures |= statements(predictor, split.train, scenes)
     if split is not splits[0]:  # The first source is the one whose habits are served.

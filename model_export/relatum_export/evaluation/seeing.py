@@ -1,7 +1,7 @@
 """Whether answers follow the pixels, and how well words that were never trained are understood."""
 
 import io
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
+from relatum.contract import Pattern
 from relatum.predictor import Predictor
 from relatum.scene.predicates import PredicateIndex, parse_predicate
 from relatum_export.data.scenes import LabelledScene, Relationship
@@ -134,6 +135,36 @@ def swapped_photos(predictor: Predictor, scenes: Sequence[LabelledScene]) -> Fig
         keys = [(row.subject, row.predicate, row.object) for row in scene.relationships]
         halved += [swapped[key] <= own[key] / 2 for key in keys]
     return {"halved_on_another_photo": percent(sum(halved) / max(1, len(halved)))}
+
+
+def finding(
+    predictor: Predictor, scenes: Sequence[LabelledScene], predicates: list[str]
+) -> Figures:
+    """How well `find` does at the model's own thresholds, for subjects that were labelled."""
+    found, true, hits = Counter[str](), Counter[str](), Counter[str]()
+    for scene in tqdm(scenes, "finding", disable=None, leave=False):
+        patterns = [Pattern(predicate=name) for name in predicates]
+        request = scene.request(find=patterns, top_k=10_000, distinct=False)
+        written = {(row.subject, row.predicate, row.object) for row in scene.relationships}
+        guessed = {
+            (triplet.subject.index, triplet.predicate, triplet.object.index)
+            for triplet in predictor.predict(request, scene.image()).triplets
+            if scene.objects[triplet.subject.index].attributes is not None
+        }
+        for counter, triplets in ((found, guessed), (true, written), (hits, guessed & written)):
+            counter.update(name for _, name, _ in triplets)
+    each = {
+        name: {
+            "rows": rows,
+            "precision": percent(hits[name] / max(1, found[name])),
+            "recall": percent(hits[name] / rows),
+            "f1": percent(2 * hits[name] / (found[name] + rows)),
+        }
+        for name, rows in true.most_common()
+        if rows >= min(5, max(true.values()))
+    }
+    mean = sum(own["f1"] for own in each.values()) / max(1, len(each))
+    return {"find_mean_f1": round(mean, 2), "find": each}
 
 
 def statements(
