@@ -4,7 +4,11 @@ Boxes and labels give each pair a generous ceiling on P(related), which pixels c
 A window is computed only while one of its pairs can still be in the answer.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
+from pydantic import BaseModel
 
 from relatum.arrays import Array, Floats, Indices
 from relatum.budget import Budget
@@ -21,26 +25,52 @@ from relatum.ranking import Candidates, Scored
 from relatum.scene.boxes import within
 from relatum.scene.scene import Scene
 from relatum.scene.windows import finest_of, plan_windows
-from relatum.scorers.boxes import PAIRS, weigh_pairs
+from relatum.scorers.boxes import PAIRS, WeighedPairs, weigh_pairs
 
-HEAD = "head.onnx"
+HEAD, TAUGHT = "head.onnx", "taught.onnx"
 FIRST_ROUND, LONGEST_ROUND = 16, 128
 """Pairs that are scored before ranking looks again at which ones can still matter."""
+SURE_LOGIT = 5.0
+
+
+class Spec(BaseModel):
+    kind: str = "any_words"
+    trained: list[str] | None = None
+    """The head's own predicates, in its order, where teaching has changed the manifest's."""
+    taught: list[str] = []
+    """Those whose logits `taught.onnx` revises, in its order."""
+
+
+class Reading(NamedTuple):
+    """What the head makes of some of the candidates."""
+
+    rows: Indices
+    weights: Floats
+    """`[k]`, every factor of a score but P(predicate | pair)."""
+    logits: Floats
+    """`[k, the question's predicates]`, before any teaching."""
+    regions: Floats
+    words: Floats
+    attention: Floats
 
 
 class Scorer:
     needs_image = has_attention = True
 
     def __init__(self, bundle: Bundle, encoders: Encoders, limits: Limits) -> None:
-        self._manifest = manifest = bundle.manifest
-        self._max_crops = limits.max_crops
+        manifest, spec = bundle.manifest, Spec(**bundle.manifest.scorer.model_dump())
+        self._power, self._max_crops = manifest.confidence_power, limits.max_crops
         self._words = Words(bundle, encoders, limits.max_new_phrases)
         self._regions = encoders.get(RegionEncoder, bundle, BACKBONE)
         self._pairs = bundle.session(PAIRS, encoders.runtime)
         self._head = bundle.session(HEAD, encoders.runtime)
-        self._trained = [*map(predicate_phrase, manifest.predicates + manifest.more_predicates)]
-        # The last is for `UNSEEN`, which is as rare as the rarer trained predicates.
-        self._rarity = np.append(manifest.rarity, np.quantile(manifest.rarity, 0.75))
+        self._taught = bundle.session(TAUGHT, encoders.runtime) if spec.taught else None
+        names = manifest.predicates + manifest.more_predicates
+        self._phrases = [*map(predicate_phrase, names)]
+        # These three end with an entry for `UNSEEN`, which counts as a rare predicate.
+        self._head_columns = _places(names, spec.trained or names)
+        self._taught_columns = _places(names, spec.taught)
+        self._rarity = np.append(manifest.rarity, unseen_rarity(manifest.rarity))
 
     def finest_window(self, scene: Scene) -> Floats:
         return WHOLE
@@ -48,37 +78,55 @@ class Scorer:
     def candidates(
         self, scene: Scene, maps: FeatureMaps | None, question: Question, budget: Budget
     ) -> Candidates:
+        weighed, read = self.reader(scene, maps, question, budget)
+        offsets = question.specificity * self._rarity[question.columns]
+        taught = self._taught_columns[question.columns]
+
+        def score(waiting: Indices) -> Scored:
+            rows, weights, logits, regions, words, attention = read(waiting)
+            if self._taught and (own := taught >= 0).any():
+                with budget.stage("heads"):
+                    (changes,) = self._taught.run(regions=regions, words=words)
+                    logits[:, own] = revised(logits[:, own], changes[:, taught[own]])
+            scores = weights[:, None] * sigmoid(logits + offsets)
+            return Scored(rows, scores, attention[:, None] if question.attention else None)
+
+        return Candidates(weighed.pairs, weighed.weights, score)
+
+    def reader(
+        self, scene: Scene, maps: FeatureMaps | None, question: Question, budget: Budget
+    ) -> tuple[WeighedPairs, Callable[[Indices], Reading]]:
+        """The pairs with their ceilings, and a way to read the next few of those waiting."""
         assert maps is not None and scene.photo is not None
         words, asked = self._read_words(scene, question, budget)
         with budget.stage("pairs"):
-            weighed = weigh_pairs(self._pairs, scene, self._manifest.confidence_power, words=words)
+            weighed = weigh_pairs(self._pairs, scene, self._power, words=words)
             windows, window_of = plan_windows(scene.xyxy, scene.size, scene.photo.size)
-        window_of = window_of[*weighed.pairs.T]
+        window_of, size = window_of[*weighed.pairs.T], FIRST_ROUND
         reader = WindowReader(maps, windows, window_of, self._max_crops, finest_of(windows))
-        offsets, size = question.specificity * self._rarity[question.columns], FIRST_ROUND
 
-        def score(waiting: Indices) -> Scored:
+        def read(waiting: Indices) -> Reading:
             nonlocal size
-            size = min(2 * size, LONGEST_ROUND)
             rows, feature_maps, map_rows = reader.read(waiting, size)
+            size, pairs = min(2 * size, LONGEST_ROUND), weighed.pairs[rows]
             with budget.stage("heads"):
-                pairs = weighed.pairs[rows]
                 boxes = within(scene.xyxy[pairs], windows[window_of[rows], None])
+                regions = self._regions.encode(feature_maps, map_rows, boxes)
                 logits, related, present, attention = self._head.run(
                     maps=feature_maps,
                     map_rows=map_rows,
                     boxes=boxes,
-                    regions=self._regions.encode(feature_maps, map_rows, boxes),
+                    regions=regions,
                     features=weighed.features[*pairs.T],
                     words=words[pairs],
                     labels=scene.labels[pairs],
                     **asked,
                 )
             shares = (present * related if scene.pairs is None else present).clip(max=1)
-            scores = (weighed.weights[rows] * shares)[:, None] * sigmoid(logits + offsets)
-            return Scored(rows, scores, attention[:, None] if question.attention else None)
+            weights = weighed.weights[rows] * shares
+            return Reading(rows, weights, logits, regions, words[pairs], attention)
 
-        return Candidates(weighed.pairs, weighed.weights, score)
+        return weighed, read
 
     def _read_words(
         self, scene: Scene, question: Question, budget: Budget
@@ -86,17 +134,35 @@ class Scorer:
         """The labels' vectors `[n, width]`, and what the head takes of the question."""
         labels = [label_phrase(name) if name else None for name in scene.names]
         predicates = [
-            predicate_phrase(text) if column == UNSEEN else self._trained[column]
+            predicate_phrase(text) if column == UNSEEN else self._phrases[column]
             for text, column in zip(question.predicates, question.columns.tolist(), strict=True)
         ]
-        fields: dict[Phrase, str] = dict.fromkeys(predicates, "predicates")
+        fields = dict[Phrase, str].fromkeys(
+            predicates, "find" if question.patterns else "predicates"
+        )
         for label, index in zip(labels, scene.indices.tolist(), strict=True):
             if label:
                 fields.setdefault(label, f"objects[{index}].label")
         self._words.check(fields)
-        return self._words.vectors(labels, budget), asked_inputs(
-            predicates, self._words.vectors(predicates, budget), question.columns
+        vectors, columns = (
+            self._words.vectors(predicates, budget),
+            self._head_columns[question.columns],
         )
+        return self._words.vectors(labels, budget), asked_inputs(predicates, vectors, columns)
+
+
+def _places(names: list[str], among: list[str]) -> Indices:
+    places = {name: place for place, name in enumerate(among)}
+    return np.array([*(places.get(name, UNSEEN) for name in names), UNSEEN])
+
+
+def unseen_rarity(rarity: list[float]) -> float:
+    return float(np.quantile(rarity, 0.75))
+
+
+def revised(logits: Floats, changes: Floats) -> Floats:
+    """Taught logits. The old ones are softened first, so that examples can overrule them."""
+    return np.asarray(SURE_LOGIT * np.tanh(logits / SURE_LOGIT) + changes)
 
 
 def asked_inputs(phrases: list[Phrase], vectors: Floats, columns: Indices) -> dict[str, Array]:

@@ -1,0 +1,39 @@
+"""`relatum-export teach`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+from relatum.bundle.bundle import SHIPPED, open_bundle
+from relatum.cli.common import with_settings
+from relatum.runtime.onnx import open_runtime
+from relatum.settings import Settings
+
+
+@with_settings("device", "threads")
+def teach(
+    settings: Settings,
+    scenes: Annotated[
+        Path, Argument(exists=True, dir_okay=False, help="Labelled scenes, as JSON Lines.")
+    ],
+    name: Annotated[str, Option(help="The new model's name.")],
+    out: Annotated[Path, Option(file_okay=False, help="For the bundle, figures and mistakes.")],
+    complete: Annotated[
+        bool, Option("--complete", help="Every pair that isn't listed has none of the predicates.")
+    ] = False,
+) -> None:
+    """Adapt cat-open to your own relationships, and say whether it worked."""
+    from relatum_export.data.features import caching_encoders
+    from relatum_export.data.scenes import read_scenes
+    from relatum_export.teaching import report, teach
+
+    if not name.strip() or not all(letter.isalnum() or letter in "._+-" for letter in name):
+        raise BadParameter("use letters, digits and . _ + -", param_hint="--name")
+    if (SHIPPED / name).exists():
+        raise BadParameter("a shipped model has that name", param_hint="--name")
+    labelled, base = read_scenes(scenes), open_bundle(SHIPPED / "cat-open")
+    encoders = caching_encoders(open_runtime(settings.device, settings.threads))
+    report.print_table(teach.teach(labelled, base, name, out, encoders, complete))
+    print(f"The worst mistakes are in {out / 'mistakes.png'}.")
+    print(f"To serve it: relatum serve --models {out / 'bundle'}")

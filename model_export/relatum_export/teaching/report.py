@@ -1,0 +1,89 @@
+"""Says whether teaching worked: a table by predicate, and a picture of the worst mistakes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from relatum.arrays import Floats
+from relatum.scene.boxes import sides, union, within
+from relatum_export.data.scenes import LabelledScene
+from relatum_export.teaching.examples import TRUE, UNKNOWN, Examples
+from relatum_export.teaching.fitting import LEAST_EXAMPLES, Lesson, Verdict
+
+TILE, CAPTION, ACROSS, MISTAKES = 320, 44, 4, 12
+_HEADINGS = ("True", "False", "AP before", "AP after", "Threshold", "Precision", "Recall")
+
+
+def print_table(verdicts: dict[str, Verdict]) -> None:
+    figures = (Column(heading.replace(" ", "\n"), justify="right") for heading in _HEADINGS)
+    table = Table(
+        Column("Predicate", overflow="fold"),
+        *figures,
+        "",
+        box=None,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for name, v in verdicts.items():
+        note = "too few" if v.ap_after is None else "" if v.taught else "kept old"
+        shown = zip(
+            (v.ap_before, v.ap_after, v.threshold, v.precision, v.recall), "11300", strict=True
+        )
+        cells = ("-" if value is None else f"{value:.{places}f}" for value, places in shown)
+        table.add_row(
+            Text("".join(filter(str.isprintable, name))), str(v.true), str(v.false), *cells, note
+        )
+    console = Console()
+    console.print(table)
+    console.print(
+        "Each figure is from photos that were left out of the fit. AP is average precision.\n"
+        "kept old: teaching made it worse, so it is scored as before.\n"
+        f"too few: it was taught, but telling how well takes {LEAST_EXAMPLES} true and "
+        f"{LEAST_EXAMPLES} false examples.",
+        highlight=False,
+    )
+
+
+def draw_mistakes(
+    scenes: Sequence[LabelledScene], examples: Examples, lesson: Lesson
+) -> Image.Image:
+    """The held-out scores that are farthest from the truth. Subjects are yellow, objects blue."""
+    errors = np.abs((examples.truth == TRUE) - lesson.held_out) * (examples.truth != UNKNOWN)
+    worst = np.argsort(-errors.max(axis=1), kind="stable")[:MISTAKES].tolist()
+    height = TILE + CAPTION
+    sheet = Image.new("RGB", (ACROSS * TILE, -(-len(worst) // ACROSS) * height), "white")
+    for place, row in enumerate(worst):
+        labelled, column = scenes[examples.scenes[row]], errors[row].argmax()
+        subject, object_ = (labelled.objects[index].label or "box" for index in examples.pairs[row])
+        said = "true" if examples.truth[row, column] == TRUE else "false"
+        caption = (
+            f"{subject} {examples.predicates[column]} {object_}"[:44]
+            + f"\n{said}, scored {lesson.held_out[row, column]:.2f}; scene {labelled.id}"[:46]
+        )
+        x, y = place % ACROSS * TILE, place // ACROSS * height
+        sheet.paste(_tile(labelled, examples.pairs[row].tolist()), (x, y))
+        ImageDraw.Draw(sheet).text(
+            (x + 4, y + TILE + 2), caption, "black", ImageFont.load_default(14)
+        )
+    return sheet
+
+
+def _tile(labelled: LabelledScene, pair: list[int]) -> Image.Image:
+    scene = labelled.scene(with_photo=True)
+    assert scene.photo is not None
+    boxes: Floats = scene.xyxy[scene.indices.searchsorted(pair)]
+    around = union(*boxes)
+    window = (around + np.outer([-0.15, 0.15], sides(around)).ravel()).clip(0, 1)
+    photo = Image.fromarray(scene.photo.pixels(at_least=(4 * TILE, 4 * TILE)))
+    shape = sides(window) * scene.size
+    width, height = np.maximum(1, (TILE - 4) * shape / shape.max()).astype(int).tolist()
+    tile = photo.resize((width, height), box=tuple(window * (photo.size * 2)))
+    for box, colour in zip(
+        within(boxes, window) * (tile.size * 2), ("yellow", "deepskyblue"), strict=True
+    ):
+        ImageDraw.Draw(tile).rectangle(box.tolist(), outline=colour, width=2)
+    return ImageOps.pad(ImageOps.expand(tile, 2, "white"), (TILE, TILE), color="white")
