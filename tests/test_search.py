@@ -1,11 +1,24 @@
 """`find` and `distinct`, through a real server."""
 
+import csv
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from relatum.budget import Budget
-from tests.helpers import OBJECTS, PHOTO, SPATIAL, answer, post, problem, random_objects, scores
+from tests.helpers import (
+    OBJECTS,
+    PHOTO,
+    SPATIAL,
+    answer,
+    post,
+    problem,
+    random_objects,
+    run,
+    scores,
+    write_lines,
+)
 
 STABLE = {
     "model": "spatial",
@@ -94,3 +107,30 @@ def test_a_second_box_on_one_thing_adds_no_triplet(http):
     assert (len(found["triplets"]), found["found"]) == (1, [{"count": 2, "without": []}])
     every = scores(answer(http, STABLE | {"objects": twins, "top_k": 100}))
     assert all({subject, object_} != {0, 2} for subject, _, object_ in every)
+
+
+def test_batch_searches_many_scenes_and_ranks_the_hits(server, tmp_path):
+    rider, horse, bystander, _ = STABLE["objects"]
+    scenes = {
+        "faint": [rider | {"score": 0.8}, horse],
+        "none": [bystander, horse],
+        "clear": [rider, horse],
+    }
+    lines = write_lines(
+        tmp_path / "scenes.jsonl",
+        [STABLE | {"id": name, "objects": own} for name, own in scenes.items()],
+    )
+    search = "batch", lines, "--url", server.url, "--find", "person, riding ,*"
+    for _ in range(2):  # The second run only resumes.
+        done = run(*search, "--out", tmp_path / "results.jsonl", "--export", tmp_path / "hits.csv")
+        assert "2 of 3 photos matched; 1 have a subject without" in done.stderr
+    with (tmp_path / "hits.csv").open(encoding="utf-8-sig") as file:
+        hits = [(row["scene"], row["predicate"]) for row in csv.DictReader(file)]
+    assert hits == [("clear", "riding"), ("faint", "riding")]
+
+
+def test_predict_says_who_goes_without(tmp_path):
+    scene = write_lines(tmp_path / "scene.json", [STABLE])
+    found = run("predict", "--objects", scene, "--find", "person,wear,helmet").stdout
+    assert "1 matched. Subjects without a match: #2." in found
+    assert "three parts" in run("predict", "--objects", scene, "--find", "ride", status=2).stderr

@@ -4,7 +4,7 @@ import sys
 from itertools import chain
 from pathlib import Path
 from time import monotonic
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Exit, Option
 
@@ -13,7 +13,9 @@ from relatum.errors import FileError, RelatumError
 from relatum.files.hints import Hints
 
 
+@requests.with_fields
 def batch(
+    given: dict[str, Any],
     scenes: Annotated[
         Path,
         Argument(
@@ -59,13 +61,6 @@ def batch(
             help="Another run's results, whose attributes join --kaggle.",
         ),
     ] = None,
-    model: requests.ModelOption = None,
-    top_k: requests.TopKOption = None,
-    min_score: requests.MinScoreOption = None,
-    specificity: requests.SpecificityOption = None,
-    attributes: requests.AttributesOption = False,
-    attention: requests.AttentionOption = False,
-    options: requests.OptionsOption = None,
 ) -> None:
     """Send many scenes to a server. The exit status is 1 if any failed."""
     from relatum.client import ApiError, Client, Unreachable
@@ -77,7 +72,6 @@ def batch(
     from relatum.files.survey import survey
     from relatum.files.tables import show
 
-    given = requests.fields(options, model, top_k, min_score, specificity, attributes, attention)
     parse_request(given)
     if not (out or dry_run):
         raise BadParameter("name a file for the results, or pass --dry-run", param_hint="--out")

@@ -3,7 +3,7 @@
 import inspect
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, TypeVar
@@ -19,20 +19,29 @@ _AS_TYPED: dict[str, Any] = {"models": list[Path], "only": list[str], "api_key":
 """The settings that a command line gives in another type than they are kept in."""
 
 
-def with_settings(*names: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    """Give a command an option for each of these settings, and hand it them as `settings`."""
+def with_options(
+    name: str, read: Callable[..., object], parameters: Iterable[inspect.Parameter] = ()
+) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """Give a command `read`'s parameters as options, and hand it what `read` returns as `name`."""
+    added = list(parameters or inspect.signature(read).parameters.values())
 
     def decorate(command: Callable[..., T]) -> Callable[..., T]:
         @wraps(command)
         def run(**arguments: Any) -> T:
-            given = {name: arguments.pop(name) for name in names}
-            return command(settings=Settings.read(**given), **arguments)
+            value = read(**{option.name: arguments.pop(option.name) for option in added})
+            return command(**{name: value}, **arguments)
 
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
-        run.__signature__ = inspect.Signature([*own, *map(_option, names)])  # type: ignore[attr-defined]
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
+        options = [option.replace(kind=option.KEYWORD_ONLY) for option in added]
+        run.__signature__ = inspect.Signature(own + options)  # type: ignore[attr-defined]
         return run
 
     return decorate
+
+
+def with_settings(*names: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """Give a command an option for each of these settings, and hand it them as `settings`."""
+    return with_options("settings", Settings.read, [*map(_option, names)])
 
 
 def _option(name: str) -> inspect.Parameter:

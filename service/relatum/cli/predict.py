@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -14,7 +14,9 @@ from relatum.settings import Settings
 
 
 @with_settings("device", "models", "precision", "detector", "memory")
+@requests.with_fields
 def predict(
+    given: dict[str, Any],
     settings: Settings,
     photo: Annotated[
         Path | None, Argument(exists=True, dir_okay=False, help="Optional for `spatial`.")
@@ -39,13 +41,6 @@ def predict(
     as_json: Annotated[
         bool, Option("--json", help="Print the response in place of the table.")
     ] = False,
-    model: requests.ModelOption = None,
-    top_k: requests.TopKOption = None,
-    min_score: requests.MinScoreOption = None,
-    specificity: requests.SpecificityOption = None,
-    attributes: requests.AttributesOption = False,
-    attention: requests.AttentionOption = False,
-    options: requests.OptionsOption = None,
 ) -> None:
     """Rank one photo's triplets, without a server. Options win over the file's own fields."""
     from relatum.budget import Budget
@@ -75,7 +70,6 @@ def predict(
     for path in out or []:
         ending_of(path, [".png", *WRITERS])
         requests.keep_apart(path, scene.photo, objects, *data.reading.used)
-    given = requests.fields(options, model, top_k, min_score, specificity, attributes, attention)
     request = parse_request({"id": scene.id} | scene.fields | given)
 
     served = [bundle.manifest.name for bundle in find_bundles(settings.models, settings.only)]

@@ -32,6 +32,10 @@ class Summary:
     warned: Counter[str] = field(default_factory=Counter)
     """How many scenes had each kind of warning."""
     first_warnings: dict[str, str] = field(default_factory=dict)
+    searched: int = 0
+    matched: int = 0
+    with_unmatched: int = 0
+    """Scenes where some subject of a pattern has no match."""
 
     def count(self, outcome: Outcome) -> None:
         if isinstance(outcome, Failure):
@@ -39,6 +43,10 @@ class Summary:
             if self.failed <= FAILURES_SHOWN:
                 self.first_failures.append(outcome.error.detail)
             return
+        if outcome.found is not None:
+            self.searched += 1
+            self.matched += any(pattern.count for pattern in outcome.found)
+            self.with_unmatched += any(pattern.without for pattern in outcome.found)
         self.warned.update({notice.code for notice in outcome.warnings})
         for notice in outcome.warnings:
             self.first_warnings.setdefault(notice.code, f"{outcome.id!r}: {notice.message}")
@@ -52,7 +60,12 @@ class Summary:
             f"{self.total} scenes: {self.total - self.resumed - self.failed} answered in "
             f"{seconds:.1f} s, {self.resumed} already done, {self.failed} failed."
         )
-        return "\n".join(map(printable, [*self.first_failures, *warnings, counts]))
+        finds = (
+            f"{self.matched} of {self.searched} photos matched; "
+            f"{self.with_unmatched} have a subject without a match."
+        )
+        lines = [*self.first_failures, *warnings, counts, *[finds] * bool(self.searched)]
+        return "\n".join(map(printable, lines))
 
 
 def run_data_set(

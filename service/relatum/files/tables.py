@@ -4,7 +4,7 @@ import csv
 import io
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.table import Table
@@ -26,12 +26,17 @@ COLUMNS = [
 
 
 def write_csv(responses: Iterable[Response], file: TextIO) -> None:
-    """A row for each triplet. An attribute is a row with the predicate `is`."""
-    writer = csv.writer(file)
+    """A row for each triplet. An attribute is a row with the predicate `is`.
+
+    What `find` matched is ranked over all the scenes.
+    """
+    writer, matches = csv.writer(file), list[list[Any]]()
     writer.writerow(COLUMNS)
     for response in responses:
         warnings = " ".join(map(describe, response.warnings))
-        writer.writerows(map(_inert, [*row, warnings]) for row in _rows(response))
+        rows = ([*map(_inert, [*row, warnings])] for row in _rows(response))
+        (writer.writerows if response.found is None else matches.extend)(rows)
+    writer.writerows(sorted(matches, key=lambda row: -row[COLUMNS.index("score")]))
 
 
 def _rows(response: Response) -> Iterator[list[object]]:
@@ -92,5 +97,8 @@ def print_response(response: Response) -> None:
         attribute = Text(printable(state.attribute))
         table.add_row(f"{state.score:.3f}", name(state.subject), Text("is", "bold"), attribute)
     show(table if table.rows else "No triplets.")
+    for number, pattern in enumerate(response.found or (), start=1):
+        without = ", ".join(f"#{index}" for index in pattern.without) or "none"
+        show(f"Pattern {number}: {pattern.count} matched. Subjects without a match: {without}.")
     for notice in response.warnings:
         print(f"Warning: {printable(describe(notice))}", file=sys.stderr)
