@@ -5,9 +5,11 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from relatum.encoders.regions import CELLS
+from relatum.scene.labels import GENERIC
 from relatum_export.networks.any_words import (
     GEOMETRY,
     GRID,
+    LABEL_CHANNELS,
     REGION_CHANNELS,
     Ensemble,
     Pixels,
@@ -24,7 +26,8 @@ TYPICAL = 6.0
 """Minus the log of a typical verb's share among the everyday ones."""
 DOUBT = 1.5
 """Over the share that members are not trusted with, it is the lowest logit that they may give."""
-SURE = 0.45
+CUES = 8
+SURE = 0.25
 """A presence above this counts as 1, since small things are hard to see even where they are."""
 NEARNESS = 12.0
 """How sharply an unseen phrase follows the trained predicates nearest to it."""
@@ -78,20 +81,28 @@ def _logsumexp(logits: Tensor) -> Tensor:
 
 
 class Presence(nn.Module):
-    """The log chance that both boxes show what their labels say. It knows no label by name."""
+    """The chance that each of a pair's boxes shows what its label says."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int = 48) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.Linear(8, 32), nn.ReLU(), nn.Linear(32, 1))
+        self.label, self.region = (
+            nn.Linear(LABEL_CHANNELS, width),
+            nn.Linear(REGION_CHANNELS, width),
+        )
+        self.layers = nn.Sequential(nn.Linear(CUES + 2 * width, 64), nn.ReLU(), nn.Linear(64, 1))
 
-    def forward(self, cues: Tensor, words: Tensor) -> Tensor:
-        is_labelled = words.square().sum(-1)
-        logits: Tensor = self.layers(cues)[..., 0]
-        return ((logits.sigmoid() + 1e-9).log() * is_labelled).sum(1)
+    def forward(self, cues: Tensor, labels: Tensor, components: Tensor) -> Tensor:
+        """`[m, 2]`. Zero `labels` leave it the trunk's cues alone, which suit any label."""
+        label = self.label(labels) - self.label.bias
+        region = self.region(components[:, : 2 * REGION_CHANNELS].reshape(-1, 2, REGION_CHANNELS))
+        logits: Tensor = self.layers(torch.cat([cues, label, label * region], dim=-1))
+        return logits[..., 0].sigmoid()
 
-    def factor(self, cues: Tensor, words: Tensor) -> Tensor:
-        """What a pair's scores are multiplied by."""
-        return (self.forward(cues, words).exp() / SURE).clamp(max=1).square()
+
+def presence_factor(chances: Tensor, is_labelled: Tensor | float = 1.0) -> Tensor:
+    """What a pair's scores are multiplied by, from its boxes' chances `[m, 2]`."""
+    each = 1 - is_labelled * (1 - chances)
+    return (each[:, 0] * each[:, 1] / SURE).clamp(max=1).square()
 
 
 class AnyPhrase(nn.Module):
@@ -135,6 +146,7 @@ class AnyPhrase(nn.Module):
 
 class OpenHead(nn.Module):
     trust: Tensor
+    is_known: Tensor
 
     def __init__(
         self,
@@ -150,6 +162,7 @@ class OpenHead(nn.Module):
         self.projection, self.zero_shot, self.members = projection, zero_shot, members
         self.presence, self.any_phrase = presence, any_phrase
         self.register_buffer("trust", nn.functional.pad(trust, (1, 0)))
+        self.register_buffer("is_known", (torch.arange(len(trust)) != GENERIC).float()[:, None])
 
     def forward(
         self,
@@ -176,7 +189,8 @@ class OpenHead(nn.Module):
             boxes.flatten(1),
             ZeroShot.match(gist, any_phrase.trained) * any_phrase.is_verb,
         )
-        trained, fall, attention = self.members(geometry, self.zero_shot.labels(words), pixels)
+        label_vectors = self.zero_shot.labels(words)
+        trained, fall, attention = self.members(geometry, label_vectors, pixels)
         similarities = any_phrase.similarities(phrases, verbs)
         terms = any_phrase.terms(ZeroShot.match(gist, phrases), trained, similarities)
         own = torch.cat([0 * ceiling, trained], dim=1).index_select(1, columns)
@@ -185,4 +199,6 @@ class OpenHead(nn.Module):
         own = torch.maximum(own, -DOUBT / (1.001 - trust))
         logits = trust * own + (1 - trust) * any_phrase(terms, verbs)
         related = (ceiling[:, 0] - fall).sigmoid() / (ceiling[:, 0].sigmoid() + 1e-12)
-        return logits, related, self.presence.factor(cues, words), attention.reshape(-1, GRID, GRID)
+        chances = self.presence(cues, label_vectors * self.is_known[labels], components)
+        present = presence_factor(chances, words.square().sum(-1))
+        return logits, related, present, attention.reshape(-1, GRID, GRID)

@@ -32,18 +32,24 @@ from relatum_export.networks.any_words import (
     Pixels,
     Whitening,
 )
-from relatum_export.networks.open_head import AnyPhrase, OpenHead, Presence, ZeroShot
+from relatum_export.networks.open_head import (
+    AnyPhrase,
+    OpenHead,
+    Presence,
+    ZeroShot,
+    presence_factor,
+)
 from relatum_export.networks.pairs import Standardise
 from relatum_export.recipe import AnyWords, Recipe
 from relatum_export.training.attributes import add_attributes
 from relatum_export.training.checkpoint import Checkpoint, Inputs, as_inputs
 from relatum_export.training.loop import in_batches
 from relatum_export.training.members import Lessons, read_truth, train_ceiling, train_member
+from relatum_export.training.presence import read_pixels, train_presence
 from relatum_export.training.unseen import (
     HeldOut,
     choose_thresholds,
     fit_any_phrase,
-    fit_presence,
     trust_table,
 )
 from relatum_export.training.word_pairs import (
@@ -184,7 +190,9 @@ class _Trainer:
             verbs,
             self._vectors[pairs.words.unique()],
         )
-        components, self._gist, self._cues = self._read(pixels)
+        components, self._gist, self._cues = read_pixels(
+            self._zero_shot, self._vectors[pairs.words[pixels.rows]], pixels
+        )
         matches = ZeroShot.match(self._gist, self._trained) * self._is_verb
         self._standardise = Standardise(GEOMETRY)
         self._standardise.fit(pairs.geometry[:, 0])
@@ -220,7 +228,10 @@ class _Trainer:
         is_sure = lessons.true[is_complete[self._pairs.source]].any(0) | ~is_complete.any()
         ensemble = Ensemble(members, torch.where(is_sure, 1.0, WEAK_PIXEL_SHARE)).eval()
 
-        presence = self._presence(reader)
+        shown = [
+            p.select(lessons.related[p.rows] > 0) for p in (self._pixels, reader.swapped_pixels())
+        ]
+        presence = train_presence(self._zero_shot, self._vectors, self._pairs, *shown)
         held = self._held_out(ensemble, ceilings, presence)
         rates = held.logits[lessons.related[held.rows] > 0].sigmoid().mean(0)
         any_phrase = AnyPhrase(self._trained, self._is_verb.float(), rates, self._kind_means)
@@ -236,20 +247,6 @@ class _Trainer:
             net.half().float()
         return EveryPair(self._standardise, self._zero_shot.labels, ceiling), head, thresholds
 
-    def _presence(self, reader: PixelReader) -> Presence:
-        lessons = self.lessons
-        swapped, true = (
-            reader.swapped_pixels(),
-            self._pixels.select(lessons.related[self._pixels.rows] > 0),
-        )
-        swapped = swapped.select(lessons.related[swapped.rows] > 0)
-        relabelled = self._pairs.words[true.rows]
-        others = relabelled[torch.randperm(len(relabelled)), 1]
-        differs = (others != relabelled[:, 1]) & (torch.rand(len(others)) < 0.3)
-        relabelled[:, 1] = others
-        wrong = self._read(swapped)[2], self._read(true.select(differs), relabelled[differs])[2]
-        return fit_presence(self._read(true)[2], torch.cat(wrong))
-
     @torch.no_grad()
     def _held_out(self, ensemble: Ensemble, ceilings: Tensor, presence: Presence) -> HeldOut:
         """Each member's scores for the fold that it never saw."""
@@ -259,7 +256,8 @@ class _Trainer:
             for rows in self._pixels.rows[self._pairs.fold[self._pixels.rows] == fold].split(1024):
                 logits, fall, _ = alone(*lessons.inputs(rows), lessons.pixels_of(rows))
                 own = lessons.pixel_rows[rows]
-                present = presence.factor(self._cues[own], torch.ones(1, 2, 1))
+                labels, components = lessons.inputs(rows)[1], lessons.pixels.regions[own]
+                present = presence_factor(presence(self._cues[own], labels, components))
                 parts.append(
                     (rows, logits, (ceilings[rows] - fall).sigmoid() * present, self._gist[own])
                 )
@@ -282,18 +280,6 @@ class _Trainer:
         }
         question = asked_inputs(asked, self._words.of(asked), np.arange(len(asked)) - 1)
         return whole, as_inputs(reader.read(example) | of_pairs | question)
-
-    @torch.no_grad()
-    def _read(self, pixels: PairPixels, words: Tensor | None = None) -> tuple[Tensor, ...]:
-        """`ZeroShot`'s outputs, for the pairs' own labels or for these rows of the word table."""
-        words = self._pairs.words[pixels.rows] if words is None else words
-        parts = [
-            self._zero_shot(
-                pixels.regions[some].float(), self._vectors[words[some]], pixels.boxes[some]
-            )
-            for some in torch.arange(len(words)).split(2048)
-        ]
-        return tuple(map(torch.cat, zip(*parts, strict=True)))
 
 
 def _in_a_mirror(name: str, predicates: list[str]) -> int:

@@ -7,9 +7,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from relatum_export.metrics.measures import best_threshold
-from relatum_export.networks.open_head import AnyPhrase, Presence, ZeroShot
-from relatum_export.recipe import Schedule
-from relatum_export.training.loop import fit
+from relatum_export.networks.open_head import AnyPhrase, ZeroShot
 from relatum_export.training.members import Lessons
 
 RIVALS = 30
@@ -18,9 +16,9 @@ SYNONYM = 0.55
 """A phrase this close to one that is written is never taken as false."""
 LEAST_EXAMPLES = 5
 """For a predicate to get a threshold of its own."""
+LEAST_THRESHOLD = 0.1
+"""For a predicate that is seldom written, F1 is best where nearly every match is wrong."""
 LEAST_TRUST = 0.3
-SWAPPED_SHARE = 0.5
-"""The weight of boxes with another photo or label, against those as they are."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,7 @@ def choose_thresholds(lessons: Lessons, held: HeldOut, predicates: list[str]) ->
         used = is_complete if true[is_complete, column].any() else source == 0
         if true[used, column].sum() >= LEAST_EXAMPLES:
             parts = scores[used, column], true[used, column], weights[used]
-            found[name] = best_threshold(*(part.numpy() for part in parts))
+            found[name] = max(LEAST_THRESHOLD, best_threshold(*(part.numpy() for part in parts)))
     return found
 
 
@@ -111,17 +109,3 @@ def trust_table(lessons: Lessons, is_verb: Tensor, labels: int) -> Tensor:
     evidence = torch.zeros(labels, len(is_verb)).index_add(0, lessons.pairs.labels[:, 1], taught)
     evidence += 0.02 * lessons.true.sum(0)
     return 1 - is_verb * (1 - LEAST_TRUST) * 15 / (evidence + 15)
-
-
-def fit_presence(true: Tensor, swapped: Tensor) -> Presence:
-    """From the cues of related pairs as they are, and with another photo or another label."""
-    net, cues = Presence(), torch.cat([true, swapped])
-    is_true = (torch.arange(len(cues)) < len(true)).float()
-    weights = is_true + (1 - is_true) * SWAPPED_SHARE * len(true) / max(1, len(swapped))
-
-    def loss(batch: Tensor) -> Tensor:
-        chances = net(cues[batch], torch.ones(1, 2, 1)).exp().clamp(1e-6, 1 - 1e-6)
-        return torch.nn.functional.binary_cross_entropy(chances, is_true[batch], weights[batch])
-
-    fit("presence", net, loss, torch.arange(len(cues)), Schedule(epochs=10, learning_rate=5e-3))
-    return net
