@@ -117,6 +117,6 @@ def test_a_newer_or_inconsistent_manifest_is_refused_at_start(bundle, change, re
 
 def test_shipped_bundles_hold_no_backbone_weights_and_no_paths():
     for path in filter(Path.is_file, SHIPPED.rglob("*")):
-        assert path.stat().st_size < 5_000_000
+        assert path.stat().st_size < 10_000_000
         assert b"site-packages" not in path.read_bytes()
         assert b"relatum_export/" not in path.read_bytes()

@@ -10,7 +10,7 @@ def test_json_and_multipart_give_the_same_answer_from_the_default_model(http):
     request = {"objects": OBJECTS, "top_k": 2}
     response = answer(http, request, PHOTO)
     assert response == answer(http, request | {"image": b64(PHOTO)})
-    assert (response["model"], response["image_size"]) == ("cat", [512, 512])
+    assert (response["model"], response["image_size"]) == ("cat-open", [512, 512])
     assert next(iter(scores(response))) == (0, "wear", 1)
 
 
@@ -164,6 +164,7 @@ def test_models_are_listed_with_their_device_and_the_limits(http):
     assert {name: model["needs_image"] for name, model in models.items()} == {
         "cat": True,
         "cat-fast": True,
+        "cat-open": True,
         "spatial": False,
     }
     assert (models["cat"]["device"], models["cat"]["precision"]) == ("cpu", "int8")

@@ -84,17 +84,19 @@ def test_an_empty_box_is_left_out_and_the_others_keep_their_indices(http):
     assert answer(http, with_first(box=[50, 50, 50, 90]) | {"pairs": [[0, 1]]})["triplets"] == []
 
 
-@pytest.mark.parametrize("model", ["cat", "cat-fast"])
+@pytest.mark.parametrize("model", ["cat", "cat-fast", "cat-open"])
 def test_tiny_boxes_get_real_scores(http, model):
     boxes = ([511, 511, 511.001, 511.001], [511, 511, 511.002, 511.002], [0, 0, 512, 512])
     request = {"model": model, "objects": [{"label": "person", "box": box} for box in boxes]}
+    request["distinct"] = False
     response = answer(http, request | {"attributes": True, "min_attribute_score": 0}, PHOTO)
     assert len(response["triplets"]) == 6
     assert all(0 <= item["score"] <= 1 for item in response["triplets"] + response["attributes"])
 
 
 def test_twins_are_both_kept_and_tie_in_order_of_index(http):
-    found = scores(answer(http, SPATIAL | {"objects": [OBJECTS[0], OBJECTS[1], OBJECTS[1]]}))
+    twins = {"objects": [OBJECTS[0], OBJECTS[1], OBJECTS[1]], "distinct": False}
+    found = scores(answer(http, SPATIAL | twins))
     assert list(found)[:2] == [(0, "wear", 1), (0, "wear", 2)]
 
 
