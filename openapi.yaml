@@ -250,6 +250,92 @@ paths:
             encoding:
               request:
                 contentType: application/json
+  /v1/preview:
+    post:
+      summary: Preview
+      description: 'Give a photo as the models see it: an upright JPEG, small enough to show and to resend.'
+      operationId: preview
+      responses:
+        '200':
+          description: The answer.
+          content:
+            image/jpeg:
+              schema:
+                type: string
+                format: binary
+            application/octet-stream:
+              schema:
+                type: string
+                format: binary
+          headers:
+            X-Image-Size:
+              description: The upright original's size, such as `4032x3024`, for `image_size`.
+              schema:
+                type: string
+        '401':
+          description: The API key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '408':
+          description: The upload stalled.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: The body is too large.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: The request is invalid, or past a limit.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: The queue is full. Wait for `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: The device or the camera memory has failed, or the GPU's memory is full.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '504':
+          description: The deadline passed.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - {}
+      - key: []
+      parameters:
+      - name: X-Request-ID
+        in: header
+        description: Names the call in the server's log, and comes back in the reply.
+        schema:
+          type: string
+      requestBody:
+        required: true
+        content:
+          multipart/form-data:
+            schema:
+              type: object
+              properties:
+                image:
+                  type: string
+                  format: binary
+              additionalProperties: false
+              required:
+              - image
   /v1/models:
     get:
       summary: Models

@@ -13,6 +13,7 @@ from relatum.contract.camera import CameraSummary
 from relatum.contract.problem import BatchResponse, Catalogue, Problem
 from relatum.example import EXAMPLE_REQUEST, EXAMPLE_RESPONSE
 from relatum.files.text import read_json
+from relatum.http.preview import SIZE_HEADER
 from relatum.http.problems import MEDIA_TYPE
 
 Json = dict[str, Any]
@@ -62,6 +63,11 @@ def _object(**properties: Json) -> Json:
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
+def _picture(media_type: str) -> Json:
+    """Generators that know no image types read the second."""
+    return {media_type: {"schema": _BYTES}, "application/octet-stream": {"schema": _BYTES}}
+
+
 _SCENE = {
     _JSON: {"schema": _schema(Request)},
     "multipart/form-data": {
@@ -69,17 +75,24 @@ _SCENE = {
         "encoding": {"request": {"contentType": _JSON}},
     },
 }
-# Generators that know no image types read the second.
-_PICTURE = {"image/png": {"schema": _BYTES}, "application/octet-stream": {"schema": _BYTES}}
+_PHOTO = {"multipart/form-data": {"schema": _object(image=_BYTES) | {"required": ["image"]}}}
 _ITEMS = _object(items={"type": "array", "items": _schema(Request)}) | {"required": ["items"]}
 _WORK = (401, 408, 413, 422, 429, 503, 504)
 _HEALTH = _operation({_JSON: {"schema": _object(status={"const": "ok"})}}, (503,))
+_PREVIEW = _operation(_picture("image/jpeg"), _WORK, _PHOTO)
+_PREVIEW["x-responses"]["200"]["headers"] = {
+    SIZE_HEADER: {
+        "description": "The upright original's size, such as `4032x3024`, for `image_size`.",
+        "schema": {"type": "string"},
+    }
+}
 OPERATIONS = {
     "relationships": _operation({_JSON: {"schema": _schema(Response)}}, _WORK, _SCENE),
     "batch": _operation(
         {_JSON: {"schema": _schema(BatchResponse)}}, _WORK, {_JSON: {"schema": _ITEMS}}
     ),
-    "render": _operation(_PICTURE, _WORK, _SCENE),
+    "render": _operation(_picture("image/png"), _WORK, _SCENE),
+    "preview": _PREVIEW,
     "models": _operation({_JSON: {"schema": _schema(Catalogue)}}, (401,)),
     "show_camera": _operation({_JSON: {"schema": _schema(CameraSummary)}}, (401, 404, 503)),
     "forget_camera": _operation({}, (401, 404, 503)),

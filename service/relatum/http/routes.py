@@ -9,6 +9,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
 
 from relatum.cameras.refiner import summarise
 from relatum.contract.problem import Catalogue, Problem
@@ -22,6 +23,8 @@ from relatum.http.service import Service
 PLAYGROUND = Path(__file__).parent.parent / "playground"
 DOCS = Path(__file__).with_name("docs")
 _PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
+_REVALIDATE = {"Cache-Control": "no-cache"}
+"""Or after an upgrade a browser would mix the scripts of two versions."""
 _NO_CAMERA = Problem.of_status(404, "There is no memory of this camera. Check its id.")
 
 
@@ -30,6 +33,13 @@ class _AnyText(PathConvertor):
 
 
 register_url_convertor("text", _AnyText())
+
+
+class _FreshFiles(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(_REVALIDATE)
+        return response
 
 
 def _service(request: Request) -> Service:
@@ -53,6 +63,12 @@ async def render(request: Request) -> Response:
     """Draw the answer over the photo."""
     service = _service(request)
     return await service.call(request, service.render)
+
+
+async def preview(request: Request) -> Response:
+    """Give a photo as the models see it: an upright JPEG, small enough to show and to resend."""
+    service = _service(request)
+    return await service.call(request, service.preview)
 
 
 async def models(request: Request) -> Response:
@@ -101,6 +117,7 @@ def add_routes(app: FastAPI) -> None:
         ("POST", "/v1/relationships", relationships, "relationships"),
         ("POST", "/v1/relationships/batch", batch, "batch"),
         ("POST", "/v1/relationships/render", render, "render"),
+        ("POST", "/v1/preview", preview, "preview"),
         ("GET", "/v1/models", models, "models"),
         ("GET", "/v1/cameras/{id:text}", show_camera, "show_camera"),
         ("DELETE", "/v1/cameras/{id:text}", forget_camera, "forget_camera"),
@@ -123,12 +140,12 @@ def add_routes(app: FastAPI) -> None:
         ("/playground/example.json", EXAMPLE_REQUEST),
     ):
         _add_file(app, path, file)
-    app.mount("/playground", StaticFiles(directory=PLAYGROUND))
+    app.mount("/playground", _FreshFiles(directory=PLAYGROUND))
     app.mount("/docs", StaticFiles(directory=DOCS, packages=[("fastapi_offline", "static")]))
 
 
 def _add_file(app: FastAPI, path: str, file: Path) -> None:
     async def send_file() -> Response:
-        return FileResponse(file, headers={"Content-Security-Policy": _PAGE_POLICY})
+        return FileResponse(file, headers={"Content-Security-Policy": _PAGE_POLICY} | _REVALIDATE)
 
     app.add_api_route(path, send_file, include_in_schema=False)

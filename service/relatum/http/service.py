@@ -12,6 +12,7 @@ from relatum.contract.problem import BatchRequest, Failure, id_of
 from relatum.errors import Cancelled, InvalidRequest, LimitExceeded
 from relatum.http.bodies import SMALL_BYTES, Body, BodyMemory, BodyReader
 from relatum.http.lanes import Lane
+from relatum.http.preview import SIZE_HEADER, preview_jpeg
 from relatum.http.problems import problem_of
 from relatum.http.replies import JSON, Reply, encode
 from relatum.predictor import Predictor
@@ -68,6 +69,14 @@ class Service:
         with self.predictor.answering(request, body.image, budget) as response:
             photo = read_photo(request, body.image, self._limits.max_pixels)
             return Reply(render_png(photo, request, response, budget), "image/png", self.memory)
+
+    def preview(self, body: Body, budget: Budget) -> Reply:
+        photo = read_photo(self._request(body), body.image, self._limits.max_pixels)
+        if photo is None:
+            raise InvalidRequest("image", "Send a photo; with curl, -F image=@photo.jpg.")
+        reply = Reply(preview_jpeg(photo, budget), "image/jpeg", self.memory)
+        reply.headers[SIZE_HEADER] = "{}x{}".format(*photo.size)
+        return reply
 
     def batch(self, body: Body, budget: Budget) -> Reply:
         if body.image is not None:
