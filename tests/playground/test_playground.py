@@ -1,135 +1,127 @@
-"""The playground, in real Chromium."""
+"""Asking questions in the playground, and reading the answers."""
 
-import json
-import subprocess
+# The test of `/docs` imports the fixtures `browser` and `page` from here.
+# ruff: noqa: F401, F811
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+import re
 
-from relatum.example import EXAMPLE_PHOTO
-from tests.helpers import program
-from tests.servers import serving
+from playwright.sync_api import expect
 
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+from tests.helpers import OBJECTS, PHOTO, answer
+from tests.playground.chromium import (
+    answered,
+    browser,
+    button,
+    draw,
+    page,
+    request_of,
+    rows,
+    visit,
+)
 
 
-@pytest.fixture
-def page(browser):
-    page, faults = browser.new_page(viewport={"width": 1280, "height": 900}), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda note: "Content Security" in note.text and faults.append(note.text))
-    page.on("request", lambda call: "//127.0.0.1:" in call.url or faults.append(call.url))
-    yield page
-    page.close()
-    assert faults == []
+def words(response):
+    return [
+        f"{found['subject']['label']} {found['predicate']} {found['object']['label']}"
+        for found in response["triplets"]
+    ]
 
 
-def open_example(page, server):
-    page.goto(server.url)
-    page.get_by_role("button", name="Use the example").click()
-    expect(page.locator("#triplets.answered:not(.stale) li")).to_have_count(5)
-
-
-def next_request(page, action):
-    """The request that the page would now send, read from its own curl command."""
-    action()
-    page.get_by_role("button", name="Copy as curl").click()
-    return json.loads(page.locator("#curl").inner_text().split("request=")[1][:-1])
-
-
-def test_hovering_shows_the_pair_and_its_attention(page, server):
-    open_example(page, server)
+def test_it_opens_on_the_example_with_the_apis_answer(page, server, http):
+    visit(page, server)
+    expect(rows(page)).to_have_text(words(answer(http, {"objects": OBJECTS, "top_k": 6}, PHOTO)))
     expect(page.locator(".caption").first).to_have_text("wear")
-    page.locator("#triplets li").first.hover()
-    expect(page.locator(".box:not(.faded)")).to_have_text(["person", "jacket"])
-    assert (
-        page.locator("#attention").evaluate(
-            "c => c.getContext('2d').getImageData(500, 5, 1, 1).data[3]"
-        )
-        > 100
+    expect(button(page, "Undo")).to_be_disabled()
+
+
+def test_pointing_at_a_triplet_shows_its_pair_and_its_attention(page, server):
+    visit(page, server)
+    expect(page.locator(".answer")).to_contain_text("where the model looked")
+    rows(page).first.hover()
+    expect(page.locator(".object:not(.faded)")).to_have_text(["person", "jacket"])
+    darkest, lightest = page.locator(".attention").evaluate(
+        """async (image) => {
+            await image.decode();
+            const pen = new OffscreenCanvas(256, 256).getContext("2d");
+            pen.drawImage(image, 0, 0);
+            const veil = pen.getImageData(0, 0, 256, 256).data.filter((_, at) => at % 4 === 3);
+            return [veil[255], veil.sort()[0]];
+        }"""
     )
+    assert darkest > 150 > 80 > lightest
 
 
-def test_boxes_are_drawn_labelled_and_moved_with_the_mouse(page, server):
-    open_example(page, server)
-    stage = page.locator("#stage").bounding_box()
-
-    def drag(start, end):
-        page.mouse.move(*start)
-        page.mouse.down()
-        page.mouse.move(*end, steps=3)
-        page.mouse.up()
-
-    def point(x, y):
-        return stage["x"] + x / 512 * stage["width"], stage["y"] + y / 512 * stage["height"]
-
-    drag(point(370, 20), point(470, 280))
-    drawn = next_request(page, lambda: page.keyboard.type("<img src=x>"))["objects"][4]
-    assert drawn == {"label": "<img src=x>", "box": pytest.approx([370, 20, 470, 280], abs=2)}
-    expect(page.locator("#warnings")).to_contain_text("<img src=x>")
-    assert page.locator("img[src=x]").count() == 0
-    moved = next_request(page, lambda: drag(point(380, 26), point(350, 46)))["objects"][4]
-    assert moved["box"] == pytest.approx([340, 40, 440, 300], abs=2)
+def test_any_phrase_is_ranked_and_nothing_moves_when_the_answer_does(page, server):
+    visit(page, server)
+    parts = page.locator(".stage, .answer, .panel, .photos")
+    layout = [part.bounding_box() for part in parts.all()]
+    page.get_by_label("Predicates").fill("posing with, ")
+    expect(page.locator(".row b")).to_have_text(["posing with"] * 6)
+    page.get_by_label("Model", exact=True).select_option("spatial")
+    expect(page.get_by_role("alert")).to_be_visible()
+    assert [part.bounding_box() for part in parts.all()] == layout
 
 
-def test_it_works_by_keyboard_at_phone_width(page, server):
-    page.set_viewport_size({"width": 360, "height": 740})
-    open_example(page, server)
-    page.locator(".tag").nth(3).focus()
-    keys = ("ArrowRight", "Shift+ArrowDown")
-    assert next_request(page, lambda: list(map(page.keyboard.press, keys)))["objects"][3][
-        "box"
-    ] == [138, 348, 215, 430]
-    page.locator(".tag").nth(3).press("Delete")
-    expect(page.locator(".box")).to_have_count(3)
-    page.keyboard.press("Enter")  # The focus has moved to "Add a box".
-    expect(page.get_by_label("Label of object 3")).to_be_focused()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+def test_find_shows_the_matches_and_the_subjects_without_one(page, server):
+    visit(page, server)
+    draw(page, "man", [400, 20, 500, 200])
+    button(page, "Find").click()
+    for part, text in {"subject": "person", "predicate": "wear", "object": "jacket"}.items():
+        page.get_by_label(f"{part} of pattern 1").fill(text)
+    answered(page)
+    expect(rows(page)).to_have_text(["person wear jacket"])
+    expect(page.locator(".found")).to_contain_text("1 match")
+    expect(page.locator(".without .chip")).to_have_text(["man"])
+    expect(page.locator(".lacking")).to_have_text(["man · no match"])
+
+    page.get_by_text("Options").click()
+    page.get_by_label("Least score").fill("1")
+    page.keyboard.press("Enter")
+    expect(page.locator(".without .chip")).to_have_text(["person", "man"])
 
 
-def test_the_copied_call_runs_with_the_chosen_model(page, server):
-    open_example(page, server)
-    page.get_by_label("Model").select_option("spatial")
-    page.get_by_label("Label of object 3").fill("it's $(a); logo")
-    expect(page.locator("#status")).to_contain_text("spatial")
-    page.get_by_role("button", name="Copy as curl").click()
-    program("curl")
-    output = subprocess.check_output(
-        page.locator("#curl").inner_text(), shell=True, cwd=EXAMPLE_PHOTO.parent
-    )
-    assert json.loads(output)["model"] == "spatial"
-    assert "it's $(a); logo" in json.loads(output)["labels"]
+def test_the_options_reach_the_request(page, server):
+    visit(page, server)
+    page.get_by_label("Model", exact=True).select_option("cat-fast")
+    page.get_by_text("Options").click()
+    for name, value in {"Triplets": "3", "For each pair": "2", "Specificity": "0.5"}.items():
+        page.get_by_role("slider", name=name).fill(value)
+    page.get_by_label("Leave out restatements").uncheck()
+    page.get_by_label("States and attributes").check()
+    answered(page)
+    assert request_of(page) == {
+        "model": "cat-fast",
+        "image_size": [512, 512],
+        "objects": OBJECTS,
+        "top_k": 3,
+        "predicates_per_pair": 2,
+        "specificity": 0.5,
+        "distinct": False,
+        "attributes": True,
+    }
+    expect(button(page, "True")).to_have_count(3)
+    expect(rows(page).nth(3)).to_contain_text(" is ")
 
 
-def test_detection_fills_the_boxes_or_says_how_to_turn_it_on(page, server, detector_server):
-    for url, place, text in (
-        (server.url, "#error", "--detector"),
-        (detector_server.url, "#boxes", "person"),
-    ):
-        page.goto(url)
-        page.locator("#file").set_input_files(EXAMPLE_PHOTO)
-        page.get_by_role("button", name="Detect objects").click()
-        expect(page.locator(place)).to_contain_text(text)
+def test_two_models_answer_side_by_side_and_a_refusal_is_explained(page, server, http):
+    visit(page, server)
+    page.get_by_label("Compare with").select_option("spatial")
+    answered(page)
+    first, second = (page.get_by_label(f"Answer of {name}") for name in ("cat-open", "spatial"))
+    expected = answer(http, {"model": "spatial", "objects": OBJECTS, "top_k": 6}, PHOTO)
+    expect(rows(second)).to_have_text(words(expected))
+    expect(page.locator(".answer .status")).to_have_text([re.compile(r"^[\d.]+ ms$")] * 2)
+    assert first.bounding_box()["y"] == second.bounding_box()["y"]
 
+    page.get_by_label("Predicates").fill("wear, posing with")
+    expect(second).to_contain_text("spatial doesn't know the predicate “posing with”")
+    expect(first.locator(".status")).to_contain_text("ms")
 
-def test_it_asks_for_the_key_and_uses_it(page):
-    with serving("--api-key", "sesame") as server:
-        page.goto(server.url)
-        expect(page.get_by_role("alert")).to_contain_text("API key")
-        page.get_by_label("API key").fill("sesame")
-        page.keyboard.press("Enter")
-        page.get_by_role("button", name="Use the example").click()
-        expect(page.locator("#triplets li")).to_have_count(5)
+    page.get_by_label("Predicates").fill("")
+    page.get_by_label("Label of box 3").fill("")
+    expect(second).to_contain_text("spatial needs a label on every box")
+    expect(first.locator(".status")).to_contain_text("ms")
+    button(page, "Label it").click()
+    page.keyboard.type("helmet")
+    answered(page)
+    expect(rows(second)).to_have_text(words(expected))

@@ -17,7 +17,7 @@ from relatum.http.problems import problem_of, problem_response
 log = logging.getLogger("relatum.access")
 
 _SAFE_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
-_OPEN = re.compile(r"/|/docs|/health/(live|ready)|/(playground|docs)/[\w.-]+")
+_OPEN = re.compile(r"/|/docs|/health/(live|ready)|/(playground(/\w+)?|docs)/[\w.-]+")
 _NO_KEY = Problem.of_status(401, "Send the API key, as `Authorization: Bearer KEY`.")
 
 

@@ -2,37 +2,57 @@
 
 let key = "";
 
-export function useKey(value) {
-  key = value.trim();
+export const hasKey = () => key !== "";
+export const urlOf = (path) => new URL(path, location.href).href;
+
+// A call that failed. `status` is 0 where there was no reply.
+export class Problem extends Error {
+  constructor(status, { detail, field }, retryAfter) {
+    super(field ? detail.replace(`${field}: `, "") : detail);
+    Object.assign(this, { status, field, retryAfter });
+  }
 }
 
-export const getModels = () => call("v1/models", {});
+// Takes up a key, if the server accepts it.
+export async function useKey(candidate) {
+  if (!/^[ -~\xa0-\xff]*$/.test(candidate)) throw new Problem(401, { detail: "No key has such characters." });
+  await call("v1/models", "json", { bearer: candidate });
+  key = candidate;
+}
 
-export function getRelationships(file, request, signal) {
+export const getCatalogue = async () => (await call("v1/models", "json")).content;
+export const getExample = async (type, as) => (await call(`playground/example.${type}`, as)).content;
+export const getPicture = async (request, image) =>
+  (await post("v1/relationships/render", "blob", request, image)).content;
+
+export async function getAnswer(request, image, signal) {
+  const { content, headers } = await post("v1/relationships", "json", request, image, signal);
+  const milliseconds = Number(headers.get("Server-Timing")?.match(/total;dur=([\d.]+)/)?.[1]);
+  return { answer: content, milliseconds };
+}
+
+// The server reads the photo, so the page shows just what the models will see.
+export async function getPreview(image) {
+  const { content, headers } = await post("v1/preview", "blob", {}, image);
+  return { preview: content, size: headers.get("X-Image-Size").split("x").map(Number) };
+}
+
+function post(path, as, request, image, signal) {
   const body = new FormData();
   body.append("request", JSON.stringify(request));
-  body.append("image", file);
-  return call("v1/relationships", { method: "POST", body, signal });
+  if (image) body.append("image", image, "photo");
+  return call(path, as, { method: "POST", body, signal });
 }
 
-async function call(path, options) {
-  const headers = key ? { Authorization: `Bearer ${key}` } : {};
-  const reply = await fetch(path, { ...options, headers }).catch((error) => {
-    throw error.name === "AbortError" ? error : new Error("The server cannot be reached. Is it running?");
-  });
-  if (reply.ok) return reply.json();
-  const problem = await reply.json().catch(() => ({ detail: `The server answered ${reply.status}.` }));
-  const message = reply.status === 401 ? "This server needs its API key. Enter it above." : problem.detail;
-  throw Object.assign(new Error(message), { status: reply.status });
+async function call(path, as, { bearer = key, ...options } = {}) {
+  const headers = bearer ? { Authorization: `Bearer ${bearer}` } : {};
+  const reply = await fetch(path, { ...options, headers }).catch(unreachable);
+  if (reply.ok) return { content: await reply[as]().catch(unreachable), headers: reply.headers };
+  const body = await reply.json().catch(() => null); // A proxy's error page is not JSON.
+  const problem = typeof body?.detail === "string" ? body : { detail: `The reply was HTTP ${reply.status}.` };
+  throw new Problem(reply.status, problem, Number(reply.headers.get("Retry-After")));
 }
 
-export function asCurl(file, request) {
-  const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-  const name = file.name.replace(/["\\]/g, "\\$&");
-  return [
-    `curl ${quoted(new URL("v1/relationships", location.href).href)}`,
-    ...(key ? ['-H "Authorization: Bearer $RELATUM_API_KEY"'] : []),
-    `-F ${quoted(`image=@"${name}"`)}`,
-    `--form-string ${quoted(`request=${JSON.stringify(request)}`)}`,
-  ].join(" \\\n  ");
+function unreachable() {
+  throw new Problem(0, { detail: "Check that it is running. Your work is kept." });
 }
