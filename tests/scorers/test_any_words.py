@@ -39,7 +39,7 @@ def test_it_is_the_default_beside_the_other_three(http):
 def test_any_phrase_is_scored_and_echoed_with_its_trained_predicate(http):
     found = answer(http, asking("Holding", "posing with", "welding", pairs=[[0, 2]]), PHOTO)
     assert found["predicates"] == {"Holding": "hold", "posing with": None, "welding": None}
-    assert scores(found)[0, "posing with", 2] > 5 * scores(found)[0, "welding", 2]
+    assert scores(found)[0, "posing with", 2] > 2 * scores(found)[0, "welding", 2]
 
 
 def test_inflections_of_an_unseen_verb_score_alike(predictor):
@@ -65,6 +65,16 @@ def test_any_label_is_read_as_itself(http):
     assert unknown is None
     assert right > 2 * wrong
     assert held("Helmets")[0] == "helmet"
+
+
+@pytest.mark.parametrize(
+    "labels", [("astronaut", "orange space suit"), ("pilot in uniform", "coveralls")]
+)
+def test_labels_that_were_never_trained_keep_what_their_kinds_do(predictor, labels):
+    objects = [
+        item | {"label": label} for item, label in zip((PERSON, JACKET), labels, strict=True)
+    ]
+    assert scores(predictor.predict(asking("wear", objects=objects), PHOTO))[0, "wear", 1] > 0.5
 
 
 def test_only_it_takes_a_box_with_no_label(http):

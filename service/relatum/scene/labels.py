@@ -10,6 +10,7 @@ GENERIC = 0
 """The row for a name that the model doesn't know."""
 
 _SEPARATORS = re.compile(r"[\s_\-]+")
+_AFTER_THE_NOUN = re.compile(r" (with|without|in|on|of|at|for|from) .*| ?\(.*")
 _PLURALS = (("s", ""), ("es", ""), ("ies", "y"), ("ves", "f"), ("ves", "fe"), ("men", "man"))
 
 
@@ -41,7 +42,13 @@ class Vocabulary(BaseModel):
     """Whether the model reads labels and predicates as text, so that none is unknown."""
 
     def row(self, name: str | None) -> int:
-        return _find(name, self.rows) or _find(name, self.kinds)
+        """For a model of any words, a name's last words will do: `red safety vest` is `vest`."""
+        if not self.any_words:
+            return _find(name, self.rows)
+        words = _AFTER_THE_NOUN.sub("", tidy(name or "")).split()
+        endings = [name, *(" ".join(words[-count:]) for count in (3, 2, 1))]
+        rows = (_find(ending, table) for ending in endings for table in (self.rows, self.kinds))
+        return next(filter(None, rows), GENERIC)
 
     def read_as(self, name: str) -> str | None:
         return self.trained[_find(name, self.rows)]

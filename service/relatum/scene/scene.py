@@ -56,10 +56,9 @@ class Scene:
     def groups(self) -> Indices:
         """`[n]`, equal for objects that read alike. Unknown names are alike only if the same."""
         first: dict[object, int] = {}
-        keys = zip(self.labels.tolist(), self.names, strict=True)
         found = [
-            first.setdefault(row or (tidy(name) if name else -1 - place), place)
-            for place, (row, name) in enumerate(keys)
+            first.setdefault((self.read_as[name] or tidy(name)) if name else place, place)
+            for place, name in enumerate(self.names)
         ]
         return np.array(found, np.int64)
 

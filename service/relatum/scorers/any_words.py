@@ -18,7 +18,7 @@ from relatum.contract.limits import Limits
 from relatum.encoders.image import WHOLE, FeatureMaps, WindowReader
 from relatum.encoders.regions import RegionEncoder
 from relatum.encoders.shared import Encoders
-from relatum.encoders.text import Phrase, Words, label_phrase, predicate_phrase
+from relatum.encoders.text import Phrase, Words, label_phrase, predicate_phrase, unit
 from relatum.logits import sigmoid
 from relatum.question import UNSEEN, Question
 from relatum.ranking import Candidates, Scored
@@ -30,6 +30,7 @@ from relatum.scorers.boxes import PAIRS, WeighedPairs, weigh_pairs
 HEAD, TAUGHT = "head.onnx", "taught.onnx"
 FIRST_ROUND, LONGEST_ROUND = 16, 128
 """Pairs that are scored before ranking looks again at which ones can still matter."""
+
 SURE_LOGIT = 5.0
 
 
@@ -65,6 +66,7 @@ class Scorer:
         self._pairs = bundle.session(PAIRS, encoders.runtime)
         self._head = bundle.session(HEAD, encoders.runtime)
         self._taught = bundle.session(TAUGHT, encoders.runtime) if spec.taught else None
+        self._kinds = [label_phrase(name) if name else None for name in bundle.vocabulary().trained]
         names = manifest.predicates + manifest.more_predicates
         self._phrases = [*map(predicate_phrase, names)]
         # These three end with an entry for `UNSEEN`, which counts as a rare predicate.
@@ -148,7 +150,15 @@ class Scorer:
             self._words.vectors(predicates, budget),
             self._head_columns[question.columns],
         )
-        return self._words.vectors(labels, budget), asked_inputs(predicates, vectors, columns)
+        # The nets have met few labels, so a new one is read beside the trained one of its kind.
+        kinds = [
+            self._kinds[row] or label
+            for row, label in zip(scene.labels.tolist(), labels, strict=True)
+        ]
+        words, familiar = (self._words.vectors(phrases, budget) for phrases in (labels, kinds))
+        is_new = [label != kind for label, kind in zip(labels, kinds, strict=True)]
+        words[is_new] = unit(words[is_new] + familiar[is_new])
+        return words, asked_inputs(predicates, vectors, columns)
 
 
 def _places(names: list[str], among: list[str]) -> Indices:
