@@ -9,12 +9,12 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.calls import throughput
-from benchmarks.latency import Figures, call_for
+from benchmarks.latency import MODELS, Figures, call_for
 from benchmarks.scenes import Case, with_boxes
 from tests.servers import RELATUM, free_port, running
 
 CLIENTS = 16
-CALLS = {"cat": 16, "cat-fast": 96, "spatial": 8000}
+CALLS = dict.fromkeys(MODELS, 48) | {"cat": 16, "cat-fast": 96, "spatial": 8000}
 
 
 def of_each_model(url: str, cases: list[Case], scale: int) -> Figures:

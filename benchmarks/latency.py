@@ -8,8 +8,10 @@ import numpy as np
 from benchmarks.baseline import PaperMethod, vit_timer
 from benchmarks.calls import Call, Timing, summary, time_call
 from benchmarks.scenes import Case, with_boxes
+from relatum.bundle.bundle import find_bundles
 
-MODELS = ("cat", "cat-fast", "spatial")
+MODELS = [bundle.manifest.name for bundle in find_bundles()]
+"""In order of name, which puts `spatial` last."""
 BOX_COUNTS = (2, 5, 10, 20, 50, 100, 300)
 MEGAPIXELS = (0.3, 1, 12, 48)
 Figures = dict[str, Any]
@@ -30,20 +32,24 @@ def crops_so_far(http: httpx.Client) -> float:
 
 def side_by_side(http: httpx.Client, paper: PaperMethod, cases: list[Case]) -> Figures:
     """Each case goes to the baseline and to every model in turn, so that drift hits all alike."""
-    baseline, crops = [], crops_so_far(http)
+    baseline, crops = [], dict.fromkeys(MODELS, 0.0)
     timings: dict[str, list[Timing]] = {model: [] for model in MODELS}
     for case in cases:
         for model in MODELS:
+            before = crops_so_far(http)
             timings[model].append(time_call(http, call_for(case, model)))
+            crops[model] += (crops_so_far(http) - before) / len(cases)
         baseline.append(paper.seconds(case))
     figures: Figures = {
         "mean_pairs": round(float(np.mean([case.pairs for case in cases])), 1),
-        "mean_crops_for_cat": round((crops_so_far(http) - crops) / len(cases) - 1, 1),
         "baseline_mean_ms": round(1000 * float(np.mean(baseline))),
     }
     for model, own in timings.items():
         speed_up = sum(baseline) / sum(timing.seconds for timing in own)
-        figures[model] = summary(own) | {"speed_up": round(speed_up, 1)}
+        figures[model] = summary(own) | {
+            "speed_up": round(speed_up, 1),
+            "crops": round(crops[model], 1),
+        }
     return figures
 
 
@@ -60,7 +66,7 @@ def by_megapixels(http: httpx.Client, cases: list[Case], repeats: int) -> Figure
         resized = [case.resized(size) for case in with_boxes(cases, 8, repeats)]
         figures[str(size)] = {
             model: summary([time_call(http, call_for(case, model)) for case in resized])
-            for model in MODELS[:2]
+            for model in MODELS[:-1]
         }
         cat = figures[str(size)]["cat"]
         cat["percent_outside_backbone"] = round(

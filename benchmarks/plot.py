@@ -13,13 +13,9 @@ def plot_latency(by_boxes: Figures, path: Path) -> None:
     lines |= {model: [row[model]["mean_ms"] for row in by_boxes.values()] for model in MODELS}
     figure = Figure((7.5, 4.2), dpi=110, layout="constrained")
     axes = figure.subplots()
-    for (name, values), colour in zip(
-        lines.items(), ("#868e96", "#d9480f", "#2453d6", "#2b8a3e"), strict=True
-    ):
-        axes.loglog(counts, values, "o-", color=colour)
-        axes.annotate(
-            name, (counts[-1], values[-1]), (8, -3), textcoords="offset points", color=colour
-        )
+    for name, values in lines.items():
+        axes.loglog(counts, values, "o-", label=name)
+    axes.legend(frameon=False)
     axes.set_xticks(counts, map(str, counts))
     axes.set_yticks(
         [1, 10, 100, 1e3, 1e4, 6e4, 6e5, 3.6e6],

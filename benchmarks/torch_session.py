@@ -1,72 +1,146 @@
-"""The real service with its backbone on PyTorch, for a GPU machine without onnxruntime-gpu.
+"""The real service with its encoders on PyTorch, for a GPU machine without onnxruntime-gpu.
 
-    python -m benchmarks.torch_session save vgg16.fp16.safetensors    # 29 MB; needs the hub
-    python -m benchmarks.torch_session serve vgg16.fp16.safetensors
+    python -m benchmarks.torch_session save FOLDER               # about 35 MB; needs the hub
+    python -m benchmarks.torch_session serve --saved FOLDER      # needs no network
 
-Cropping, batching and VGG-16 run on the GPU. The small heads stay on ONNX Runtime's CPU build.
+The bundles' own graphs are run node by node. The small heads stay on ONNX Runtime's CPU build.
+A saved folder holds VGG-16 in fp16. Larger encoders get random weights, and are only for timing.
 """
 
+import json
+import shutil
+import tempfile
 from collections.abc import Callable, Mapping
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 import typer
 from safetensors.numpy import load_file, save_file
 from torch.nn import functional
 
 from relatum.arrays import Array
-from relatum.bundle.bundle import SHIPPED, open_bundle
-from relatum.bundle.hub import load_weights
-from relatum.encoders.image import Backbone
+from relatum.bundle.bundle import Bundle, find_bundles
+from relatum.bundle.hub import Hub
+from relatum.bundle.manifest import HubFile
+from relatum.cli.common import with_settings
+from relatum.encoders.shared import Encoders
 from relatum.http import server
 from relatum.predictor import Predictor
 from relatum.runtime.onnx import OnnxRuntime
-from relatum.runtime.session import Device, Precision, Session, Tensor
+from relatum.runtime.session import Device, Session, Tensor
 from relatum.settings import Settings
 
-POOLED_AFTER = (2, 7, 14, 21)
-"""The VGG-16 layers that a max pool follows."""
+MOST_BYTES_SAVED = 64 << 20
+TYPES = {onnx.TensorProto.FLOAT: torch.float32, onnx.TensorProto.FLOAT16: torch.float16}
 app = typer.Typer()
 
 
+def _slice(x: Tensor, starts: Array, ends: Array, axes: Array | None = None) -> Tensor:
+    for axis, start, end in zip([0] if axes is None else axes, starts, ends, strict=True):
+        x = x.narrow(int(axis), int(start), int(end - start))
+    return x
+
+
+def _conv(x: Tensor, weight: Tensor, bias: Tensor, strides: list[int], **rest: Tensor) -> Tensor:
+    x = x.contiguous(memory_format=torch.channels_last)
+    return functional.conv2d(x, weight, bias, strides, rest.get("pads", [0, 0])[:2])
+
+
+def _attention(*parts: Tensor, num_heads: int) -> Tensor:
+    heads = [part.unflatten(2, (num_heads, -1)).transpose(1, 2) for part in parts]
+    return functional.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
+
+
+# onnx2torch and onnx2pytorch both lack SigLIP's fused nodes.
+OPERATORS: dict[str, Callable[..., Tensor]] = {
+    "Add": torch.add,
+    "Cast": lambda x, to: x.to(TYPES[to]),
+    "Concat": lambda *parts, axis: torch.cat(parts, axis),
+    "Conv": _conv,
+    "Div": torch.div,
+    "FastGelu": lambda x: functional.gelu(x, approximate="tanh"),
+    "Gather": lambda x, rows, axis=0: x[(slice(None),) * axis + (rows.tolist(),)],
+    "Gemm": lambda x, w, c=None, *, transB, alpha=1.0: functional.linear(
+        x if alpha == 1 else alpha * x, w if transB else w.T, c
+    ),
+    "Identity": lambda x: x,
+    "LayerNormalization": lambda x, w, b, epsilon: functional.layer_norm(x, w.shape, w, b, epsilon),
+    "MatMul": torch.matmul,
+    "MaxPool": lambda x, kernel_shape, strides, **_: torch.max_pool2d(x, kernel_shape, strides),
+    "MultiHeadAttention": _attention,
+    "Relu": torch.relu,
+    "Reshape": lambda x, shape: x.reshape(shape.tolist()),
+    "Resize": lambda x, _, __, size, **___: functional.interpolate(
+        x, size[2:].tolist(), mode="bilinear", antialias=True
+    ),
+    "Slice": _slice,
+    "Softmax": lambda x: x.softmax(-1),
+    "Sub": torch.sub,
+    "Transpose": lambda x, perm: x.permute(perm),
+    "Unsqueeze": lambda x, axes: x.unsqueeze(int(axes[0])),
+}
+
+
 class TorchSession:
-    def __init__(self, function: Callable[..., torch.Tensor]) -> None:
-        self._function = torch.no_grad()(function)
+    def __init__(self, graph: onnx.GraphProto, weights: Mapping[str, Array], device: Device):
+        self._device, self._output = device, graph.output[0].name
+        self._constants, self._nodes = {"": None}, []
+        for item in graph.initializer:
+            array = weights[item.name] if item.name in weights else onnx.numpy_helper.to_array(item)
+            kind = onnx.helper.tensor_dtype_to_np_dtype(item.data_type)
+            self._constants[item.name] = self._placed(array.astype(kind, copy=False))
+        for node in graph.node:
+            settings = {item.name: onnx.helper.get_attribute_value(item) for item in node.attribute}
+            step = OPERATORS[node.op_type], list(node.input), settings, node.output[0]
+            if self._constants.keys() >= set(node.input):  # Such as a weight's cast.
+                self._apply(self._constants, *step)
+            else:
+                self._nodes.append(step)
+        self._last_use = {name: step for step in self._nodes for name in step[1]}
+
+    def _placed(self, value: Tensor) -> Tensor:
+        """Shapes and indices stay on the host."""
+        if isinstance(value, np.ndarray) and value.dtype != np.int64:
+            return torch.tensor(value, device=self._device)
+        return value
+
+    @staticmethod
+    def _apply(values: dict, operator: Callable, inputs: list, settings: dict, output: str) -> None:
+        values[output] = operator(*(values[name] for name in inputs), **settings)
 
     def keep(self, **inputs: Tensor) -> Tensor:
-        return self._function(**inputs)
+        values = self._constants | {name: self._placed(value) for name, value in inputs.items()}
+        for step in self._nodes:
+            self._apply(values, *step)
+            for name in {name for name in step[1] if self._last_use[name] is step}:
+                del values[name]
+        return values[self._output]
 
     def run(self, **inputs: Tensor) -> list[Array]:
         return [_on_host(self.keep(**inputs))]
 
 
+@dataclass
 class HostSession:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    session: Session
 
     def keep(self, **inputs: Tensor) -> Tensor:
         return self.run(**inputs)[0]
 
     def run(self, **inputs: Tensor) -> list[Array]:
-        return self._session.run(**{name: _on_host(value) for name, value in inputs.items()})
+        return self.session.run(**{name: _on_host(value) for name, value in inputs.items()})
 
 
 def _on_host(value: Tensor) -> Array:
-    is_torch = isinstance(value, torch.Tensor)
-    return np.asarray(value.float().contiguous().cpu() if is_torch else value)
+    return value.contiguous().cpu().numpy() if isinstance(value, torch.Tensor) else value
 
 
 class TorchRuntime:
-    """Knows the shipped backbone's graphs by their bytes, and runs PyTorch in their place."""
-
     def __init__(self, device: Device) -> None:
-        self.device = device
-        self._bundle, self._host = open_bundle(SHIPPED / "cat"), OnnxRuntime("cpu")
-        self._mean, self._std = 255 * torch.tensor(
-            [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=device
-        ).reshape(2, 3, 1, 1)
+        self.device, self._host = device, OnnxRuntime("cpu")
 
     def open(
         self,
@@ -76,67 +150,64 @@ class TorchRuntime:
         cpu_only: bool = False,
         heavy: bool = False,
     ) -> Session:
-        if weights:
-            is_half = graph == self._bundle.read("backbone/trunk.fp16.onnx")
-            return TorchSession(self._trunk(weights, torch.float16 if is_half else torch.float32))
-        functions: dict[str, Callable[..., torch.Tensor]] = {
-            "upload": lambda pixels: torch.tensor(pixels, device=self.device).permute(2, 0, 1),
-            "crop": self._crop,
-            "join": lambda a, b: torch.cat([a, b]),
-            "take": lambda batch, rows: batch[torch.as_tensor(rows, device=self.device)],
+        parsed = onnx.load_from_string(graph).graph
+        is_known = all(node.op_type in OPERATORS for node in parsed.node)
+        if not cpu_only and (is_known or weights):
+            return TorchSession(parsed, weights or {}, self.device)
+        return HostSession(self._host.open(graph, weights=weights, heavy=heavy))
+
+
+class SavedHub(Hub):
+    """Reads what `save` wrote. Of a large file that is the header alone."""
+
+    def path(self, file: HubFile) -> Path:
+        saved = self.folder / file.sha256
+        if saved.exists():
+            return saved
+        blank = Path(shutil.copy(saved.with_suffix(".header"), self.cache))
+        with blank.open("r+b") as stream:  # The tensors are a hole in the file, and read as zeros.
+            header = stream.read()
+            ends = [item.get("data_offsets", [0, 0])[1] for item in json.loads(header[8:]).values()]
+            stream.truncate(len(header) + max(ends))
+        return blank
+
+    def weights(self, bundle: Bundle, graph: str) -> dict[str, Array]:
+        rng = np.random.default_rng(0)
+        return {
+            name: array if array.any() else rng.standard_normal(array.shape, np.float32) / 50
+            for name, array in super().weights(bundle, graph).items()
         }
-        for name, function in functions.items():
-            if graph == self._bundle.read(f"backbone/{name}.onnx"):
-                return TorchSession(function)
-        return HostSession(self._host.open(graph, heavy=heavy))
-
-    def _crop(self, image: torch.Tensor, start: Array, end: Array) -> torch.Tensor:
-        window = image[None, :, start[1] : end[1], start[0] : end[0]].float()
-        resized = functional.interpolate(window, (224, 224), mode="bilinear", antialias=True)
-        return (resized - self._mean) / self._std
-
-    def _trunk(
-        self, weights: Mapping[str, Array], dtype: torch.dtype
-    ) -> Callable[..., torch.Tensor]:
-        tensors = {
-            name: torch.tensor(array, device=self.device, dtype=dtype)
-            for name, array in weights.items()
-        }
-        layers = sorted({int(name.split(".")[1]) for name in weights})
-
-        def trunk(crops: Tensor) -> torch.Tensor:
-            maps = torch.as_tensor(crops, device=self.device).to(
-                dtype, memory_format=torch.channels_last
-            )
-            for layer in layers:
-                weight, bias = (tensors[f"features.{layer}.{part}"] for part in ("weight", "bias"))
-                maps = functional.conv2d(maps, weight, bias, padding=1).relu_()
-                maps = functional.max_pool2d(maps, 2) if layer in POOLED_AFTER else maps
-            return maps
-
-        return trunk
-
-
-def torch_predictor(weights: Path, device: Device, precision: Precision) -> Predictor:
-    backbone = partial(Backbone, weights_of=lambda _: load_file(weights))
-    return Predictor(runtime=TorchRuntime(device), precision=precision, open_backbone=backbone)
 
 
 @app.command()
-def save(weights: Path) -> None:
-    spec = open_bundle(SHIPPED / "cat").manifest.backbone
-    assert spec and spec.weights
-    save_file(
-        {name: array.astype(np.float16) for name, array in load_weights(spec.weights).items()},
-        weights,
+@with_settings("models", "only")
+def save(settings: Settings, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    hub, bundles = (
+        Hub(settings.cache, settings.weights),
+        find_bundles(settings.models, settings.only),
     )
+    specs = [spec for bundle in bundles for spec in bundle.manifest.encoders.values()]
+    for file in {file for spec in specs for file in (spec.weights, spec.tokenizer) if file}:
+        source, target = hub.path(file), folder / file.sha256
+        if not file.name.endswith(".safetensors"):
+            shutil.copy(source, target)
+        elif source.stat().st_size < MOST_BYTES_SAVED:
+            save_file({name: w.astype(np.float16) for name, w in load_file(source).items()}, target)
+        else:
+            with source.open("rb") as stream:
+                size = stream.read(8)
+                header = size + stream.read(int.from_bytes(size, "little"))
+            target.with_suffix(".header").write_bytes(header)
 
 
 @app.command()
-def serve(
-    weights: Path, device: Device = "cuda", precision: Precision = "fp16", port: int = 8000
-) -> None:
-    server.serve(torch_predictor(weights, device, precision), Settings(), "127.0.0.1", port)
+@with_settings("models", "only", "device", "precision", "port")
+def serve(settings: Settings, saved: Path | None = None) -> None:
+    runtime = TorchRuntime("cpu" if settings.device == "cpu" else "cuda")
+    with tempfile.TemporaryDirectory() as scratch:
+        hub = SavedHub(Path(scratch), saved) if saved else Hub(settings.cache, settings.weights)
+        server.serve(Predictor(settings, Encoders(runtime, hub, settings.precision or "fp16")))
 
 
 if __name__ == "__main__":
