@@ -139,6 +139,8 @@ def _on_host(value: Tensor) -> Array:
 
 
 class TorchRuntime:
+    healthy = True
+
     def __init__(self, device: Device) -> None:
         self.device, self._host = device, OnnxRuntime("cpu")
 
