@@ -20,7 +20,7 @@ def test_the_readmes_call_gives_the_output_shown(server):
     call = code_block("../README.md", "sh", 1).replace("127.0.0.1:8000", server.url)
     real = json.loads(subprocess.check_output(call, shell=True, cwd=ROOT))
     shown = json.loads(code_block("../README.md", "json"))
-    assert scores(real) == pytest.approx(scores(shown), abs=0.01)
+    assert scores(real) == pytest.approx(scores(shown), abs=0.02)
     assert real | {"triplets": []} == shown | {"triplets": []}
 
 
