@@ -15,6 +15,7 @@ from relatum.detector.detr import CLASSES
 from relatum.runtime.onnx import open_runtime
 from relatum.settings import Settings
 from relatum_export.recipe import Recipe, SplitName, read_recipe
+from relatum_export.teaching.command import teach
 
 
 class Task(StrEnum):
@@ -26,6 +27,7 @@ WORDNET = Path("/usr/share/wordnet")
 """Where Debian's wordnet-base puts it."""
 
 app = new_app("Train, export and evaluate Relatum models.")
+app.command()(teach)
 
 RecipeName = Annotated[
     str, Argument(metavar="RECIPE", help="A TOML file, or a shipped recipe's name.")

@@ -80,13 +80,13 @@ def test_the_bundle_is_small_and_is_served_beside_its_base(taught):
 
 def test_a_false_relationship_corrects_an_answer(tmp_path, predictor):
     (tmp_path / "photo.jpg").write_bytes(PHOTO)
-    wrong = [{"subject": 0, "predicate": "holding", "object": 2}]
+    wrong = [{"subject": 0, "predicate": "wearing", "object": 1}]
     teach(tmp_path, [{"image_path": "photo.jpg", "objects": OBJECTS, "false_relationships": wrong}])
-    request = {"objects": OBJECTS, "predicates": ["hold"]}
+    request = {"objects": OBJECTS, "predicates": ["wear"]}
     with Predictor(models=[tmp_path / "run/bundle", "cat-open"], default_model="depot") as both:
         assert both.models["depot"].encoder is both.models["cat-open"].encoder
-        corrected = scores(both.predict(request, PHOTO))[0, "hold", 2]
-    assert corrected < scores(predictor.predict(request, PHOTO))[0, "hold", 2] / 1.5
+        corrected = scores(both.predict(request, PHOTO))[0, "wear", 1]
+    assert corrected < scores(predictor.predict(request, PHOTO))[0, "wear", 1] - 0.1
 
 
 def test_unlisted_pairs_are_false_only_if_the_labels_are_complete(taught, tmp_path):

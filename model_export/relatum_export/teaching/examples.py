@@ -19,8 +19,8 @@ from relatum.scorers.any_words import Reading, Scorer
 from relatum_export.data.scenes import LabelledScene
 
 UNKNOWN, FALSE, TRUE = -1, 0, 1
-UNLISTED_KEPT = 60
-"""Of a complete scene's unlisted pairs, the likeliest this many are read."""
+UNLISTED_KEPT = {True: 60, False: 6}
+"""The likeliest unlisted pairs that are read of a scene, if it is complete and if not."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _truth(
 def _readings(
     model: Model, scene: Scene, question: Question, is_listed: Array, complete: bool
 ) -> list[tuple[Indices, Reading]]:
-    """The listed pairs, and in a complete scene the likeliest others, as they would be served."""
+    """The listed pairs, and the likeliest others, as they would be served."""
     assert isinstance(model.scorer, Scorer)
     if len(scene.xyxy) < 2:
         return []
@@ -111,9 +111,7 @@ def _readings(
     weighed, read = model.scorer.reader(scene, model.feature_maps(scene, budget), question, budget)
     listed = is_listed[*weighed.pairs.T]
     others = np.argsort(-weighed.weights)
-    waiting = np.union1d(
-        np.flatnonzero(listed), others[~listed[others]][: UNLISTED_KEPT * complete]
-    )
+    waiting = np.union1d(np.flatnonzero(listed), others[~listed[others]][: UNLISTED_KEPT[complete]])
     while waiting.size:
         seen = read(waiting)
         found.append((weighed.pairs[seen.rows], seen))

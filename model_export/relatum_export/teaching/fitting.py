@@ -96,7 +96,10 @@ def _folds(photos: Indices, truth: Array) -> Indices:
 
 def _fit(inputs: Floats, start: Floats, truth: Array, penalty: float) -> Floats:
     """Penalised logistic regression for every predicate at once, from the logits at `start`."""
-    known, true, shape = truth != UNKNOWN, truth == TRUE, (inputs.shape[1], truth.shape[1])
+    # With examples of one side only, other pairs hold their scores, or all would move alike.
+    is_held = (truth == UNKNOWN) & ~((truth == TRUE).any(axis=0) & (truth == FALSE).any(axis=0))
+    known, true = (truth != UNKNOWN) | is_held, np.where(is_held, sigmoid(start), truth == TRUE)
+    shape = inputs.shape[1], truth.shape[1]
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         logits = start + inputs @ flat.reshape(shape)

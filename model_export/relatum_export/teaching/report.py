@@ -53,9 +53,10 @@ def draw_mistakes(
 ) -> Image.Image:
     """The held-out scores that are farthest from the truth. Subjects are yellow, objects blue."""
     errors = np.abs((examples.truth == TRUE) - lesson.held_out) * (examples.truth != UNKNOWN)
-    worst = np.argsort(-errors.max(axis=1), kind="stable")[:MISTAKES].tolist()
+    order = np.argsort(-errors.max(axis=1), kind="stable")[:MISTAKES]
+    worst = order[errors[order].any(axis=1)].tolist()
     height = TILE + CAPTION
-    sheet = Image.new("RGB", (ACROSS * TILE, -(-len(worst) // ACROSS) * height), "white")
+    sheet = Image.new("RGB", (ACROSS * TILE, max(1, -(-len(worst) // ACROSS)) * height), "white")
     for place, row in enumerate(worst):
         labelled, column = scenes[examples.scenes[row]], errors[row].argmax()
         subject, object_ = (labelled.objects[index].label or "box" for index in examples.pairs[row])
