@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, softplus
 
 from relatum.encoders.regions import CELLS
 from relatum.scene.labels import GENERIC
@@ -198,7 +198,7 @@ class OpenHead(nn.Module):
         # Members are far too sure that a verb is false of things that they never saw it with.
         own = torch.maximum(own, -DOUBT / (1.001 - trust))
         logits = trust * own + (1 - trust) * any_phrase(terms, verbs)
-        related = (ceiling[:, 0] - fall).sigmoid() / (ceiling[:, 0].sigmoid() + 1e-12)
+        related = (softplus(-ceiling[:, 0]) - softplus(fall - ceiling[:, 0])).exp()
         chances = self.presence(cues, label_vectors * self.is_known[labels], components)
         present = presence_factor(chances, words.square().sum(-1))
         return logits, related, present, attention.reshape(-1, GRID, GRID)
