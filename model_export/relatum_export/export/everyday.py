@@ -22,7 +22,7 @@ PHYSICAL = THINGS | {PERSON, PLANT, 3, 8, 17}
 def everyday_names(folder: Path, open_images_classes: Path) -> str:
     wordnet = WordNet(folder)
     synsets, senses = wordnet.synsets, {tidy(name): own for name, own in wordnet.senses.items()}
-    attested = {tidy(name): flag for name, flag in wordnet._attested.items()}
+    attested = {tidy(name): flag for name, flag in wordnet.attested.items()}
     kinds = {
         senses[noun][int(number or 1) - 1]: kind
         for kind, nouns in name_table("kinds.txt").items()

@@ -56,11 +56,11 @@ class WordNet:
             parents = [rest[n + 1] for n, field in enumerate(rest) if field == "@"]
             self.synsets[offset] = Synset(int(file), names, parents, ";u" not in rest)
         self.senses: dict[str, list[str]] = {}
-        self._attested: dict[str, bool] = {}
+        self.attested: dict[str, bool] = {}
         for lemma, _, count, *rest in _records(folder / "index.noun"):
             name = lemma.replace("_", " ")
             self.senses[name] = rest[-int(count) :]
-            self._attested[name] = rest[-int(count) - 1] != "0"
+            self.attested[name] = rest[-int(count) - 1] != "0"
 
     def thing(self, name: str) -> str | None:
         """The first sense, if it is a thing. A person's name must be in use, and for no object."""
@@ -69,7 +69,7 @@ class WordNet:
             return None
         first, files = self.synsets[senses[0]], {self.synsets[sense].file for sense in senses}
         if not first.is_plain or (
-            first.file == PERSON and (len(files) > 1 or not self._attested[name])
+            first.file == PERSON and (len(files) > 1 or not self.attested[name])
         ):
             return None
         return senses[0] if name in first.names or first.file == ANIMAL else None
