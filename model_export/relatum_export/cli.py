@@ -126,6 +126,16 @@ def _evaluate(
 
 
 @app.command()
+@with_settings("device", "threads")
+def thresholds(settings: Settings, recipe: RecipeName, data: Data, out: Out) -> None:
+    """Choose OUT/bundle's thresholds for `find`, on the recipe's validation scenes."""
+    from relatum_export import steps
+
+    runtime = open_runtime(settings.device, settings.threads)
+    print(json.dumps(steps.thresholds(read_recipe(recipe), data, out, runtime), indent=2))
+
+
+@app.command()
 def ship(
     bundles: Annotated[list[Path], Argument(exists=True, file_okay=False, metavar="BUNDLE...")],
 ) -> None:

@@ -6,12 +6,16 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from relatum.bundle.bundle import Bundle
+from relatum.bundle.bundle import Bundle, open_bundle
 from relatum.errors import FileError
+from relatum.predictor import Predictor
 from relatum.runtime.session import Precision, Runtime
+from relatum.settings import Settings
 from relatum.storage import replacing
+from relatum_export.data.features import caching_encoders
 from relatum_export.evaluation.report import evaluate_relations
 from relatum_export.evaluation.tasks import Figures
+from relatum_export.evaluation.thresholds import served_thresholds
 from relatum_export.export.backbone import frozen_backbone
 from relatum_export.export.bundle import export_bundle
 from relatum_export.export.folder import write_manifest
@@ -72,6 +76,15 @@ def _frequency_figures(recipe: Recipe, data: Path, runtime: Runtime) -> Figures:
             train_relations(recipe, data, runtime, frozen_backbone), Path(folder, BUNDLE)
         )
         return evaluate_relations(recipe, bundle, data, runtime)
+
+
+def thresholds(recipe: Recipe, data: Path, out: Path, runtime: Runtime) -> dict[str, float]:
+    bundle = open_bundle(out / BUNDLE)
+    settings = Settings(models=[bundle.folder], only=[], default_model=None, max_crops=10**6)
+    with Predictor(settings, caching_encoders(runtime)) as predictor:
+        found = served_thresholds(predictor, recipe, data)
+    write_manifest(bundle.folder, bundle.manifest.model_copy(update={"thresholds": found}))
+    return found
 
 
 def record(figures: Figures, bundle: Bundle, out: Path) -> None:

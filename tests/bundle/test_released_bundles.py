@@ -46,7 +46,9 @@ def test_they_keep_their_answers_and_checksums(released):
     with Predictor(models=released, device="cpu", precision="fp32") as predictor:
         assert predictor.default == "cat"
         for name, (checksum, expected) in ANSWERS.items():
-            response = predictor.predict({"model": name, "objects": OBJECTS, "top_k": 3}, PHOTO)
+            response = predictor.predict(
+                {"model": name, "objects": OBJECTS, "top_k": 3, "distinct": False}, PHOTO
+            )
             assert scores(response) == pytest.approx(expected, abs=1e-4)
             assert predictor.models[name].info.checksum == checksum
 

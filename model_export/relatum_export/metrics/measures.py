@@ -92,10 +92,12 @@ def mean_average_precision(names: Array, scores: Floats, correct: Array) -> floa
     return percent(sum(precisions) / max(1, len(precisions)))
 
 
-def best_threshold(scores: Floats, correct: Array, weights: Floats | None = None) -> float:
+def best_threshold(
+    scores: Floats, correct: Array, weights: Floats | None = None, least: float = 0.0
+) -> float:
     """The middle of the scores from which F1 is within a point of its best, which is steadier."""
     precision, recall, levels = precision_recall_curve(correct, scores, sample_weight=weights)
-    f1 = (2 * precision * recall / (precision + recall + 1e-9))[:-1]
+    f1 = (2 * precision * recall / (precision + recall + 1e-9))[:-1] - (levels < least)
     near = levels[f1 >= f1.max() - 0.01]
     return round(float(near.min() + near.max()) / 2, 3)
 
