@@ -93,7 +93,7 @@ def mean_average_precision(names: Array, scores: Floats, correct: Array) -> floa
 
 
 def best_threshold(
-    scores: Floats, correct: Array, weights: Floats | None = None, least: float = 0.0
+    scores: Floats, correct: Array, weights: Floats | None = None, *, least: float = 0.0
 ) -> float:
     """The middle of the scores from which F1 is within a point of its best, which is steadier."""
     precision, recall, levels = precision_recall_curve(correct, scores, sample_weight=weights)
