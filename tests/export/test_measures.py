@@ -116,6 +116,7 @@ def test_a_submission_joins_pair_and_is_relations(challenge, server):
         "pairs.jsonl",
         "--export",
         "all.csv",
+        "--no-distinct",
         *kaggle,
         cwd=challenge,
     )
