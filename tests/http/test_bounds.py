@@ -33,6 +33,7 @@ WORDY = SPATIAL | {
     "objects": [item | {"id": "x" * 1000} for item in OBJECTS],
     "top_k": 10_000,
     "predicates_per_pair": 84,
+    "distinct": False,
 }
 """Its answer is 2 MB."""
 
