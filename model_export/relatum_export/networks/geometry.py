@@ -64,3 +64,9 @@ def _rivalry(closeness: Tensor, groups: Tensor, blank: Tensor) -> list[Tensor]:
         count[..., None, :] + blank,
         count[..., :, None] * alike + blank,
     ]
+
+
+def mirrored(xyxy: Tensor) -> Tensor:
+    """Boxes in fractions, as a mirror shows them."""
+    left, top, right, bottom = xyxy.unbind(-1)
+    return torch.stack([1 - right, top, 1 - left, bottom], dim=-1)

@@ -9,9 +9,10 @@ from torch.nn.functional import logsigmoid
 
 from relatum.logits import IMPOSSIBLE
 from relatum_export.networks.any_words import CONTEXT, GRID, Ceiling, Member, Pixels
+from relatum_export.networks.geometry import mirrored
 from relatum_export.recipe import AnyWords, Schedule, Source
 from relatum_export.training.loop import fit, parameter_groups
-from relatum_export.training.word_pairs import WordPairs, mirrored
+from relatum_export.training.word_pairs import WordPairs
 
 NO_LABEL, LABEL_NOISE = 0.08, 0.4
 """Hiding and blurring labels teaches boxes without one, and labels that were never seen."""

@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from relatum.bundle.manifest import Link
 from relatum.logits import IMPOSSIBLE
 from relatum_export.data.corpus import Corpus
-from relatum_export.networks.geometry import IOU, pair_geometry
+from relatum_export.networks.geometry import IOU, mirrored, pair_geometry
 from relatum_export.recipe import Pairs
 from relatum_export.training.loop import training_device
 
@@ -89,7 +89,7 @@ def _pairs(corpus: Corpus, numbers: list[int], settings: Pairs) -> tuple[Tensor,
     if settings.jitter:
         copies += [_jittered(xyxy, settings.jitter) for _ in range(JITTERED_COPIES)]
     if settings.mirror is not None:
-        copies += [_mirrored(_jittered(copy, settings.jitter / 2)) for copy in copies]
+        copies += [mirrored(_jittered(copy, settings.jitter / 2)) for copy in copies]
     # Every label is a trained one here, so labels are the groups.
     geometry = [pair_geometry(copy, labels, aspect) for copy in copies]
     # Idle pairs that lie apart are left to P(related). Those that touch are the hard negatives.
@@ -112,11 +112,6 @@ def _jittered(xyxy: Tensor, amount: float) -> Tensor:
     sides = (xyxy[..., 2:] - xyxy[..., :2]).tile(2)
     noise = (torch.randn_like(xyxy) * amount).clamp(-0.4, 0.4)
     return (xyxy + noise * sides).clamp(0, 1)
-
-
-def _mirrored(xyxy: Tensor) -> Tensor:
-    left, top, right, bottom = xyxy.unbind(-1)
-    return torch.stack([1 - right, top, 1 - left, bottom], dim=-1)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from relatum_export.data.features import CachedEncoder
 from relatum_export.data.scenes import LabelledScene
 from relatum_export.data.words import WordTable
 from relatum_export.networks.any_words import CELL_CHANNELS, relative_geometry, union_cells
+from relatum_export.networks.geometry import mirrored
 from relatum_export.networks.regions import Projection
 from relatum_export.recipe import Recipe, Source
 
@@ -195,11 +196,6 @@ def _jittered(xyxy: Tensor) -> Tensor:
     return xyxy + (0.05 * torch.randn_like(xyxy)).clamp(-0.4, 0.4) * (
         xyxy[..., 2:] - xyxy[..., :2]
     ).tile(2)
-
-
-def mirrored(xyxy: Tensor) -> Tensor:
-    left, top, right, bottom = xyxy.unbind(-1)
-    return torch.stack([1 - right, top, 1 - left, bottom], dim=-1)
 
 
 class PixelReader:
