@@ -33,7 +33,7 @@ class Model:
         self._questions = QuestionReader(manifest, self.vocabulary.any_words)
         self.scorer = open_scorer(bundle, encoders, limits)
         self.describer = Describer(bundle, encoders)
-        self.refiner = Refiner(bundle, encoders.runtime, store)
+        self.refiner = Refiner(bundle, encoders, store)
         reads_pixels = self.scorer.needs_image or manifest.attributes or manifest.memory
         self.encoder = encoders.get(ImageEncoder, bundle, BACKBONE) if reads_pixels else None
         self.info = ModelInfo(

@@ -17,8 +17,8 @@ from relatum.cameras.store import Store
 from relatum.contract import Object, Request
 from relatum.contract.camera import AttendedFrame, BankSummary, CameraSummary, Term
 from relatum.encoders.image import FeatureMaps
+from relatum.encoders.shared import Encoders
 from relatum.errors import InvalidRequest
-from relatum.runtime.session import Runtime
 from relatum.scene.photo import Photo
 from relatum.scene.scene import Scene
 
@@ -49,12 +49,12 @@ def open_store(location: str | None, max_cameras: int) -> Store:
 class Refiner:
     """The step for `camera`. A model without a memory has it too, and refuses."""
 
-    def __init__(self, bundle: Bundle, runtime: Runtime, store: Store | None) -> None:
+    def __init__(self, bundle: Bundle, encoders: Encoders, store: Store | None) -> None:
         self._name, self._store = bundle.manifest.name, store if bundle.manifest.memory else None
         if bundle.manifest.memory:
             self._classes = bundle.manifest.memory.classes
-            self._pooling = bundle.session(POOLING, runtime)
-            self._memory = bundle.session(MEMORY, runtime)
+            self._pooling = bundle.session(POOLING, encoders.runtime)
+            self._memory = bundle.session(MEMORY, encoders.runtime)
             encoder = map(str.encode, bundle.encoder_identity(BACKBONE))
             self.model = fingerprint(bundle.read(POOLING), *encoder)
 
