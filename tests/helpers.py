@@ -8,15 +8,14 @@ import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from relatum.example import EXAMPLE_PHOTO, EXAMPLE_REQUEST
+from tests.manual.blocks import ROOT, blocks_of
 
-ROOT = Path(__file__).parent.parent
 PHOTO = EXAMPLE_PHOTO.read_bytes()
 OBJECTS = json.loads(EXAMPLE_REQUEST.read_text())["objects"]
 SPATIAL = {"model": "spatial", "image_size": [512, 512], "objects": OBJECTS}
@@ -126,5 +125,5 @@ full_run_only = pytest.mark.skipif(
 
 def code_block(page, language, number=0):
     """A fenced block from a page under docs/, so that tests run what the docs show."""
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    return text.split(f"```{language}\n")[number + 1].split("```")[0]
+    blocks = blocks_of(ROOT / "docs" / page)
+    return [block.text for block in blocks if block.language == language][number]
