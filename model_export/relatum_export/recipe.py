@@ -200,6 +200,10 @@ class Memory(Schedule):
 
     annotations: str
     """A COCO Camera Traps file. Its photos' paths are relative to it."""
+    test: str | None = None
+    """Another such file, of other cameras, to measure on in the place of folds."""
+    boxes: Literal["detector", "annotations"] = "detector"
+    """With `annotations`, the true boxes are given unnamed, and only their labels are learnt."""
     base: str = "cat-fast"
     """The bundle to add memory to: a shipped model's name, or a folder."""
     folds: int = Field(default=3, ge=2)

@@ -11,6 +11,7 @@ from relatum_export.data.labels import LabelSpace, build_labels
 from relatum_export.data.open_images import read_open_images, valid_triplets
 from relatum_export.data.scenes import LabelledScene, Relationship, Split, read_scenes
 from relatum_export.data.vrd import read_vrd
+from relatum_export.progress import progress
 from relatum_export.recipe import AttributeSource, Recipe, Source, SplitName
 
 
@@ -83,7 +84,9 @@ def read_corpus(recipe: Recipe, root: Path) -> Corpus:
     examples = [
         _example(scene, source, fold, labels, predicates)
         for source, scenes in enumerate(parts)
-        for scene, fold in zip(scenes, folds_of(scenes, recipe.pairs.folds), strict=True)
+        for scene, fold in zip(
+            progress(scenes, "Reading scenes"), folds_of(scenes, recipe.pairs.folds), strict=True
+        )
     ]
     row = labels.vocabulary.row
     valid = {(row(first), row(second), predicates[name]) for first, name, second in declared}

@@ -14,6 +14,7 @@ from relatum.files.text import numbered_lines
 from relatum.scene.labels import Vocabulary, spellings, tidy
 from relatum.settings import cache_folder
 from relatum.storage import digest, replacing
+from relatum_export.progress import progress
 from relatum_export.recipe import Labels
 
 NAMES = Path(__file__).parent.parent / "names"
@@ -133,7 +134,7 @@ def _encode(names: Sequence[str], encoder: str) -> Floats:
 
     tokenizer, model = AutoTokenizer.from_pretrained(encoder), AutoModel.from_pretrained(encoder)
     means = []
-    for start in range(0, len(names), 256):
+    for start in progress(range(0, len(names), 256), "Encoding labels", "batch"):
         tokens = tokenizer(list(names[start : start + 256]), padding=True, return_tensors="pt")
         mask = tokens["attention_mask"][..., None]
         means.append((model(**tokens).last_hidden_state * mask).sum(1) / mask.sum(1))

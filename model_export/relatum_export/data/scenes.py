@@ -19,6 +19,7 @@ from relatum.files.sources import open_data_set
 from relatum.scene.labels import Vocabulary, tidy
 from relatum.scene.photo import Photo
 from relatum.scene.scene import Scene, read_scene
+from relatum_export.progress import progress
 
 MOST_FAULTS_SHOWN = 20
 NO_LABELS = Vocabulary(trained=[None], rows={})
@@ -86,7 +87,7 @@ def read_scenes(path: Path) -> list[LabelledScene]:
     """Read a file of scenes, reporting every bad one at once."""
     scenes, faults = [], []
     with open_data_set(path, Hints()) as data:
-        for entry in data.scenes():
+        for entry in progress(list(data.scenes()), f"Checking {path.name}"):
             try:
                 scenes.append(_checked(entry))
             except InvalidRequest as error:

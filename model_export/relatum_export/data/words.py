@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save
-from tqdm import tqdm
 
 from relatum.arrays import Floats
 from relatum.bundle.bundle import Bundle
@@ -24,6 +23,7 @@ from relatum.encoders.text import (
 from relatum.scene.labels import Vocabulary, tidy
 from relatum.settings import cache_folder
 from relatum.storage import digest, replacing
+from relatum_export.progress import progress
 
 TEMPLATES: Templates = {
     "label": ["a photo of a {}."],
@@ -50,7 +50,7 @@ def encode_words(phrases: Iterable[Phrase], bundle: Bundle, encoders: Encoders) 
     """Each vector is kept on disk, so that work resumes."""
     name = digest(bundle.encoder_identity(TEXT), encoders.precision_of(bundle, TEXT))
     distinct, vectors = sorted(set(phrases)), []
-    for phrase in tqdm(distinct, "words", disable=None, leave=False):
+    for phrase in progress(distinct, "Encoding words", "phrase"):
         sentences = sentences_of(phrase, TEMPLATES)
         path = cache_folder() / "words" / name / f"{digest(sentences)}.npy"
         if not path.exists():

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from tqdm import tqdm
 
 from relatum.contract import Pattern
 from relatum.predictor import Predictor
@@ -15,6 +14,7 @@ from relatum.scene.predicates import PredicateIndex, parse_predicate
 from relatum_export.data.scenes import LabelledScene, Relationship
 from relatum_export.evaluation.tasks import Figures
 from relatum_export.metrics.measures import calibration_error, percent
+from relatum_export.progress import progress
 
 VERBS = """carry catch climb cut drink drive eat feed fix fly hit hug jump kick lead lean open pet
 play point pull push read ride serve ski sleep surf swing talk throw touch type wash"""
@@ -96,7 +96,7 @@ def verb_choice(predictor: Predictor, scenes: Sequence[LabelledScene]) -> Figure
 
     def table(staging: Staging) -> Any:
         found = []
-        for _, scene, row in tqdm(rows, "verbs", disable=None, leave=False):
+        for _, scene, row in progress(rows, "Choosing verbs", "pair"):
             fields, photo = staging(scene)
             own = _scores(
                 predictor, scene, photo, verbs, pairs=[[row.subject, row.object]], **fields
@@ -128,7 +128,7 @@ def swapped_photos(predictor: Predictor, scenes: Sequence[LabelledScene]) -> Fig
     """The share of true triplets whose score halves with their boxes laid over the next photo."""
     halved, scenes = [], [scene for scene in scenes if scene.relationships and scene.image_path]
     for scene, other in zip(
-        tqdm(scenes, "swapping", disable=None, leave=False), [*scenes[1:], *scenes[:1]], strict=True
+        progress(scenes, "Swapping photos"), [*scenes[1:], *scenes[:1]], strict=True
     ):
         names = sorted({row.predicate for row in scene.relationships})
         own, swapped = (_scores(predictor, scene, each.image(), names) for each in (scene, other))
@@ -142,7 +142,7 @@ def finding(
 ) -> Figures:
     """How well `find` does at the model's own thresholds, for subjects that were labelled."""
     found, true, hits = Counter[str](), Counter[str](), Counter[str]()
-    for scene in tqdm(scenes, "finding", disable=None, leave=False):
+    for scene in progress(scenes, "Finding"):
         patterns = [Pattern(predicate=name) for name in predicates]
         request = scene.request(find=patterns, top_k=10_000, distinct=False)
         written = {(row.subject, row.predicate, row.object) for row in scene.relationships}
@@ -177,7 +177,7 @@ def statements(
 
     def scored(scenes: Sequence[LabelledScene]) -> tuple[Any, ...]:
         rows = []
-        for scene in tqdm(scenes, "statements", disable=None, leave=False):
+        for scene in progress(scenes, "Judging statements"):
             stated = scene.relationships + scene.false_relationships
             pairs, names = (
                 [[row.subject, row.object] for row in stated],

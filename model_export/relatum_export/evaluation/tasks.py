@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import average_precision_score
-from tqdm import tqdm
 
 from relatum.predictor import Predictor
 from relatum.scene.labels import tidy
@@ -25,6 +24,7 @@ from relatum_export.metrics.measures import (
     percent,
     recall,
 )
+from relatum_export.progress import progress
 
 Figures = dict[str, Any]
 Types = set[tuple[str, str, str]]
@@ -53,7 +53,7 @@ class Benchmark:
         needs_image = self.predictor.describe()[0].needs_image
         options = {"top_k": max(DEPTHS), "distinct": False, "predicates": self.predicates} | options
         guesses = []
-        for scene in tqdm(scenes or self.scenes, "evaluating", disable=None, leave=False):
+        for scene in progress(scenes or self.scenes, "Evaluating"):
             if true_pairs:
                 options["pairs"] = [[row.subject, row.object] for row in scene.relationships]
             if respell:
@@ -147,7 +147,7 @@ class Benchmark:
 def attribute_map(predictor: Predictor, scenes: Sequence[LabelledScene]) -> Figures:
     """Average precision over the objects whose attributes were labelled."""
     scores, written = [], []
-    for scene in tqdm(scenes, "attributes", disable=None, leave=False):
+    for scene in progress(scenes, "Evaluating attributes"):
         request = scene.request(attributes=True, min_attribute_score=0.0, pairs=[])
         found = predictor.predict(request, scene.image()).attributes or []
         for index, item in enumerate(scene.objects):

@@ -4,11 +4,11 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from relatum.predictor import Predictor
 from relatum_export.data.corpus import read_source
 from relatum_export.metrics.measures import best_threshold
+from relatum_export.progress import progress
 from relatum_export.recipe import Recipe
 from relatum_export.training.unseen import LEAST_EXAMPLES, LEAST_THRESHOLD
 
@@ -22,7 +22,7 @@ def served_thresholds(predictor: Predictor, recipe: Recipe, root: Path) -> dict[
         scenes = read_source(source, root, "validation").test
         scenes = [scene for scene in scenes if scene.image_path or not model.needs_image]
         rows = defaultdict(list)
-        for scene in tqdm(scenes[:MOST_SCENES], source.name, disable=None, leave=False):
+        for scene in progress(scenes[:MOST_SCENES], "Choosing thresholds"):
             request = scene.request(
                 find=[{"min_score": LEAST_THRESHOLD}], top_k=10_000, distinct=False
             )

@@ -14,6 +14,7 @@ from relatum_export.export.folder import write_bundle
 from relatum_export.export.graphs import export_graph
 from relatum_export.networks.context import LabelContext
 from relatum_export.networks.trunk import Trunk
+from relatum_export.progress import progress
 from relatum_export.training.checkpoint import Checkpoint
 from relatum_export.training.relations import TRUNK
 
@@ -33,7 +34,7 @@ SIGNATURES = {
         | {"maps": "windows"},
     ),
     ATTRIBUTES: (["logits"], _OBJECTS | {"regions": "objects"}),
-    POOLING: (["features"], _OBJECTS),
+    POOLING: (["features"], _OBJECTS | {"regions": "objects"}),
     MEMORY: (
         ["scores", "classes", "short_shares", "long_shares"],
         {"boxes": "objects", "labels": "objects", "short": "recent", "long": "remembered"},
@@ -44,7 +45,7 @@ SIGNATURES = {
 
 def export_bundle(checkpoint: Checkpoint, folder: Path) -> Bundle:
     manifest, files = Manifest.model_validate(checkpoint.manifest), dict(checkpoint.files)
-    for name, network in checkpoint.networks.items():
+    for name, network in progress(checkpoint.networks.items(), "Exporting", "graph"):
         contexts = [part for part in network.modules() if isinstance(part, LabelContext)]
         files[name] = export_graph(
             network,

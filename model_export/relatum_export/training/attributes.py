@@ -7,7 +7,6 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from relatum.arrays import Floats
 from relatum.attributes import ATTRIBUTES
@@ -19,6 +18,7 @@ from relatum_export.data.features import CachedEncoder
 from relatum_export.data.scenes import LabelledScene
 from relatum_export.networks.lgm import ContextLgm, SideBySide, WithProbe, neighbours
 from relatum_export.networks.regions import Projection
+from relatum_export.progress import progress
 from relatum_export.recipe import Attributes, AttributeSource
 from relatum_export.training.checkpoint import Checkpoint, as_inputs
 from relatum_export.training.loop import fit, in_batches, parameter_groups, training_device
@@ -79,12 +79,13 @@ def read_objects(
         return torch.tensor(backbone.extract(labelled.scene(with_photo=True)))
 
     if projection is None:
-        sample = torch.cat([*map(frame_map, scenes[:: max(1, len(scenes) // PROJECTION_SAMPLE)])])
+        some = scenes[:: max(1, len(scenes) // PROJECTION_SAMPLE)]
+        sample = torch.cat([*map(frame_map, progress(some, "Sampling photos", "photo"))])
         projection = Projection(sample, settings.channels, settings.whitening)
-    progress = tqdm(scenes, "features", unit="photo", disable=None, leave=False)
+    photos = progress(scenes, "Reading photos", "photo")
     rows = [
         _rows(scene, vocabulary, frame_map(scene), projection, names, fold)
-        for scene, fold in zip(progress, folds_of(scenes, FOLDS), strict=True)
+        for scene, fold in zip(photos, folds_of(scenes, FOLDS), strict=True)
     ]
     columns = (torch.cat(column).to(training_device()) for column in zip(*rows, strict=True))
     return ObjectTable(names, projection, *columns)
@@ -201,7 +202,7 @@ def _fit_probe(
     scenes: list[LabelledScene], names: list[str], backbone: CachedEncoder, regions: RegionEncoder
 ) -> tuple[Tensor, Tensor]:
     vectors, written = [], []
-    for labelled in tqdm(described(scenes), "regions", unit="photo", disable=None, leave=False):
+    for labelled in progress(described(scenes), "Reading regions", "photo"):
         scene = labelled.scene(with_photo=True)
         own = [labelled.objects[index].attributes for index in scene.indices]
         if chosen := [place for place, item in enumerate(own) if item is not None]:

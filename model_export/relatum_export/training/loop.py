@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
+from relatum_export.progress import progress
 from relatum_export.recipe import Schedule
 
 
@@ -39,7 +39,7 @@ def fit(
     rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate(step / steps, steps))
     batches = islice(_batches(rows, schedule.batch_size), steps)
     module.train()
-    for batch in tqdm(batches, title, total=steps, unit="step", disable=None, leave=False):
+    for batch in progress(batches, f"Training {title}", "step", steps):
         optimiser.zero_grad()
         loss_of(batch).backward()
         optimiser.step()

@@ -104,7 +104,9 @@ def train_ceiling(lessons: Lessons, rows: Tensor) -> Ceiling:
         logits = net(geometry, *labels.unbind(1)) + thoroughness[source] * (source > 0)
         return cross_entropy(logits, lessons.related[batch].float(), pairs.weight[batch])
 
-    fit("ceiling", net, loss, rows, CEILING, parameter_groups([*net.parameters(), thoroughness]))
+    fit(
+        "the ceiling", net, loss, rows, CEILING, parameter_groups([*net.parameters(), thoroughness])
+    )
     return net
 
 
@@ -171,7 +173,7 @@ def train_member(lessons: Lessons, ceilings: Tensor, rows: Tensor, settings: Any
 
     rows = rows[(lessons.related[rows] != 0) | (lessons.pixel_rows[rows] >= 0)]
     groups = parameter_groups([*net.parameters(), *habits.parameters()])
-    fit("member", net, loss, rows, settings, groups)
+    fit("a member", net, loss, rows, settings, groups)
     return net
 
 

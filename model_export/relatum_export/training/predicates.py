@@ -18,6 +18,7 @@ from relatum_export.networks.pairs import (
     NoOpinion,
     SpatialLinear,
 )
+from relatum_export.progress import progress
 from relatum_export.recipe import Pairs
 from relatum_export.training.loop import fit, in_batches
 from relatum_export.training.table import Truth, probabilities, rows_where
@@ -55,7 +56,7 @@ def train_predicates(corpus: Corpus, truth: Truth, settings: Pairs) -> tuple[nn.
     task, pairs = Task(corpus, truth, settings), truth.pairs
     train = partial(_TRAINERS[settings.model], task)
     held_out, teachers = torch.zeros_like(truth.counts), []
-    for fold in pairs.fold.unique():
+    for fold in progress(pairs.fold.unique(), "Cross-validating", "fold"):
         others, own = rows_where(pairs.fold != fold), rows_where(pairs.fold == fold)
         teachers.append(net := train(others if len(others) else own))
         held_out[own] = in_batches(partial(_as_labelled, task, net), own)
@@ -167,7 +168,7 @@ def _distil(task: Task, teachers: list[nn.Module]) -> nn.Module:
             nn.functional.binary_cross_entropy_with_logits(student(*inputs), soft) * soft.shape[1]
         )
 
-    fit("distilling", student, loss, task.rows, settings)
+    fit("the distilled net", student, loss, task.rows, settings)
     return student
 
 

@@ -30,7 +30,7 @@ def train_related(corpus: Corpus, table: PairTable, settings: Related) -> Relate
         return nn.functional.binary_cross_entropy_with_logits(logits, table.related[batch].float())
 
     groups = parameter_groups([*net.parameters(), thoroughness])
-    fit("related", net, loss, torch.arange(len(table), device=weights.device), settings, groups)
+    fit("P(related)", net, loss, torch.arange(len(table), device=weights.device), settings, groups)
     return net
 
 

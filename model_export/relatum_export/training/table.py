@@ -13,6 +13,7 @@ from relatum.bundle.manifest import Link
 from relatum.logits import IMPOSSIBLE
 from relatum_export.data.corpus import Corpus
 from relatum_export.networks.geometry import IOU, mirrored, pair_geometry
+from relatum_export.progress import progress
 from relatum_export.recipe import Pairs
 from relatum_export.training.loop import training_device
 
@@ -65,7 +66,8 @@ def every_pair(corpus: Corpus, settings: Pairs) -> PairTable:
     for number, example in enumerate(corpus.examples):
         if len(example.scene.xyxy) > 1:
             by_size[len(example.scene.xyxy)].append(number)
-    parts = [_pairs(corpus, numbers, settings) for numbers in by_size.values()]
+    batches = progress(by_size.values(), "Measuring boxes", "batch")
+    parts = [_pairs(corpus, numbers, settings) for numbers in batches]
     return PairTable(*(torch.cat(part).to(training_device()) for part in zip(*parts, strict=True)))
 
 

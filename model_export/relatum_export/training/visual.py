@@ -7,7 +7,6 @@ from itertools import groupby
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from relatum.arrays import Floats
 from relatum.budget import Budget
@@ -21,6 +20,7 @@ from relatum_export.data.features import CachedEncoder
 from relatum_export.networks.regions import Projection
 from relatum_export.networks.trunk import Trunk
 from relatum_export.networks.visual import Regions, VisualHead
+from relatum_export.progress import progress
 from relatum_export.recipe import Visual
 from relatum_export.training.loop import fit, parameter_groups
 from relatum_export.training.table import Truth, rows_where
@@ -119,7 +119,10 @@ def without_habits(task: VisualTask) -> VisualTask:
 
 def new_head(task: VisualTask) -> VisualHead:
     rows = task.rows()
-    sample, *_ = task.read(rows[:: max(1, len(rows) // PROJECTION_SAMPLE)], task.maps)
+    batches = rows[:: max(1, len(rows) // PROJECTION_SAMPLE)].split(8)
+    sample = torch.cat(
+        [task.read(batch, task.maps)[0] for batch in progress(batches, "Sampling photos", "batch")]
+    )
     projection = Projection(sample, task.settings.channels, task.settings.whitening)
     vectors = torch.tensor(task.corpus.labels.vectors)
     head = VisualHead(projection, vectors, task.truth.seen > 0, _caps(task), task.settings)
@@ -140,7 +143,7 @@ def _caps(task: VisualTask) -> Tensor | None:
 @torch.no_grad()
 def stored_regions(task: VisualTask, head: VisualHead, rows: Tensor) -> Regions:
     """Every row's regions, in half precision."""
-    batches = tqdm(rows.split(64), "features", unit="batch", disable=None, leave=False)
+    batches = progress(rows.split(16), "Reading photos", "batch")
     parts = [
         [part.half() for part in head.regions(*task.read(batch, task.maps))] for batch in batches
     ]
@@ -161,7 +164,7 @@ def train_visual(task: VisualTask) -> VisualHead:
     def loss(places: Tensor) -> Tensor:
         return task.loss(head, Regions(*(part[places].float() for part in stored)), rows[places])
 
-    fit("visual", head, loss, torch.arange(len(rows), device=rows.device), task.settings)
+    fit("the visual head", head, loss, torch.arange(len(rows), device=rows.device), task.settings)
     return head
 
 
@@ -176,5 +179,5 @@ def fine_tune(task: VisualTask, trunk: Trunk) -> VisualHead:
 
     groups = parameter_groups(head.parameters())
     groups += parameter_groups(trunk.parameters(), lr=settings.backbone_learning_rate)
-    fit("fine-tuning", head, loss, rows, settings, groups)
+    fit("the head and the backbone", head, loss, rows, settings, groups)
     return head

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from relatum.arrays import Floats, Indices
 from relatum.encoders.regions import RegionEncoder
@@ -26,6 +25,7 @@ from relatum_export.data.words import WordTable
 from relatum_export.networks.any_words import CELL_CHANNELS, relative_geometry, union_cells
 from relatum_export.networks.geometry import mirrored
 from relatum_export.networks.regions import Projection
+from relatum_export.progress import progress
 from relatum_export.recipe import Recipe, Source
 
 FOLDS = 10
@@ -116,7 +116,7 @@ def sample_examples(
     folds = {s.photo_key: f for s, f in zip(photos, folds_of(photos, FOLDS), strict=True)}
     examples = []
     for number, (source, scenes) in enumerate(zip(sources, parts, strict=True)):
-        for labelled in scenes:
+        for labelled in progress(scenes, "Sampling pairs"):
             scene = labelled.scene(vocabulary)
             chance = _sampling(labelled, scene, lists_all=number == 0, complete=source.complete)
             position = {int(index): place for place, index in enumerate(scene.indices)}
@@ -180,7 +180,7 @@ def _geometry(examples: list[Example]) -> Tensor:
     by_size, found = defaultdict(list), dict[int, Tensor]()
     for number, example in enumerate(examples):
         by_size[len(example.scene.xyxy)].append(number)
-    for numbers in by_size.values():
+    for numbers in progress(by_size.values(), "Measuring boxes", "batch"):
         inputs = [examples[number].scene.graph_inputs() for number in numbers]
         xyxy, groups, aspect = (
             torch.tensor(np.stack([one[name] for one in inputs]))
@@ -212,7 +212,7 @@ class PixelReader:
         counts = torch.tensor([len(example.pairs) for example in examples])
         self._rows = has_photo.repeat_interleave(counts).nonzero()[:, 0]
         sample = self.examples[:: max(1, len(self.examples) // PROJECTION_SAMPLE)]
-        maps = np.concatenate([self._frame(example) for example in sample])
+        maps = np.concatenate([*map(self._frame, progress(sample, "Sampling photos", "photo"))])
         self.projection = Projection(torch.tensor(maps), CELL_CHANNELS, whitening=0.5)
 
     def read(self, example: Example) -> dict[str, Floats | Indices]:
@@ -238,8 +238,8 @@ class PixelReader:
             maps, map_rows, boxes, regions = map(torch.tensor, self.read(example).values())
             return boxes, regions.half(), union_cells(self.projection, maps, map_rows, boxes).half()
 
-        progress = tqdm(self.examples, "features", unit="photo", disable=None, leave=False)
-        return PairPixels(self._rows, *map(torch.cat, zip(*map(stored, progress), strict=True)))
+        photos = progress(self.examples, "Reading photos", "photo")
+        return PairPixels(self._rows, *map(torch.cat, zip(*map(stored, photos), strict=True)))
 
     def swapped_pixels(self, every: int = 3) -> PairPixels:
         """Some examples' pairs, with their boxes laid over another example's photo."""
@@ -249,7 +249,7 @@ class PixelReader:
     def _swapped(self, every: int) -> Iterator[tuple[Tensor, ...]]:
         own_rows = self._rows.split([len(example.pairs) for example in self.examples])
         others = torch.randperm(len(self.examples)).tolist()
-        for number in range(0, len(self.examples), every):
+        for number in progress(range(0, len(self.examples), every), "Swapping photos", "photo"):
             example, maps = self.examples[number], self._frame(self.examples[others[number]])
             boxes = example.scene.xyxy[example.pairs]
             regions = self._regions.encode(maps, np.zeros(len(boxes), np.int64), boxes)
