@@ -158,6 +158,9 @@ class TorchRuntime:
             return TorchSession(parsed, weights or {}, self.device)
         return HostSession(self._host.open(graph, weights=weights, heavy=heavy))
 
+    def open_prepared(self, graph: bytes, read_weights: Callable, place: Path) -> Session:
+        return HostSession(self._host.open_prepared(graph, read_weights, place))
+
 
 class SavedHub(Hub):
     """Reads what `save` wrote. Of a large file that is the header alone."""

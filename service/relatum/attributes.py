@@ -1,5 +1,6 @@
 """States and attributes of single objects, from the whole photo's feature map (Context-LGM)."""
 
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from relatum.encoders.regions import RegionEncoder
 from relatum.encoders.shared import Encoders
 from relatum.errors import InvalidRequest
 from relatum.logits import IMPOSSIBLE, sigmoid
+from relatum.runtime.session import Session
 from relatum.scene.photo import Photo
 from relatum.scene.scene import Scene
 
@@ -30,12 +32,16 @@ class Describer:
 
     def __init__(self, bundle: Bundle, encoders: Encoders) -> None:
         self._model, self._names = bundle.manifest.name, bundle.manifest.attributes
-        self._head = bundle.session(ATTRIBUTES, encoders.runtime) if self._names else None
+        self._open = partial(bundle.session, ATTRIBUTES, encoders.runtime)
         pools = any(name.startswith(f"{BACKBONE}/regions.") for name in bundle.manifest.files)
         self._regions = encoders.get(RegionEncoder, bundle, BACKBONE) if pools else None
 
+    @cached_property
+    def _head(self) -> Session:
+        return self._open()
+
     def check(self, request: Request, photo: Photo | None) -> None:
-        if request.attributes and not self._head:
+        if request.attributes and not self._names:
             message = f"The model {self._model!r} has no attributes. Use 'cat-open' or 'cat'."
             raise InvalidRequest("attributes", message)
         if request.attributes and photo is None:
@@ -45,7 +51,7 @@ class Describer:
         self, request: Request, scene: Scene, maps: FeatureMaps | None, budget: Budget
     ) -> list[Described] | None:
         """Best first. A score is the object's confidence times P(attribute | object)."""
-        if not (request.attributes and self._head and maps):
+        if not (request.attributes and maps):
             return None
         if not len(scene.xyxy):
             return []

@@ -122,7 +122,10 @@ class Predictor:
         """Run a real request through every model."""
         image = io.BytesIO()
         Image.radial_gradient("L").save(image, "JPEG")
-        objects = [Object(label="person", box=[0, 0, 200, side]) for side in (100, 200)]
+        objects = [
+            Object(label="person", box=[0, 0, 200, 200]),
+            Object(label="uncommon thing", box=[0, 0, 200, 100]),  # It needs the text encoder.
+        ]
         for info in self.describe():
             request = Request(model=info.name, objects=objects, attributes=bool(info.attributes))
             self.predict(request, image.getvalue())

@@ -74,9 +74,14 @@ def shared_path(name: str, sha256: str) -> Path:
 
 def find_bundles(places: Sequence[Path] = (), only: Sequence[str] = ()) -> list[Bundle]:
     """Open the bundles in `places`, by default the shipped ones, and keep those named in `only`."""
+    return [*map(_checked, list_bundles(places, only).values())]
+
+
+def list_bundles(places: Sequence[Path] = (), only: Sequence[str] = ()) -> dict[str, Bundle]:
+    """The same by name, with no file read but their manifests."""
     bundles: dict[str, Bundle] = {}
     for folder in dict.fromkeys(f for place in places or [SHIPPED] for f in _folders(place)):
-        bundle = open_bundle(folder)
+        bundle = _unchecked(folder)
         first = bundles.setdefault(bundle.manifest.name, bundle)
         if first is not bundle:
             raise BundleError(
@@ -86,7 +91,7 @@ def find_bundles(places: Sequence[Path] = (), only: Sequence[str] = ()) -> list[
     for name in only:
         if name not in bundles:
             raise SetupError(f"only: no model is named {name!r}. {suggest(name, bundles)}")
-    return [bundles[name] for name in dict.fromkeys(only or bundles)]
+    return {name: bundles[name] for name in only or bundles}
 
 
 def _folders(place: Path) -> list[Path]:
@@ -105,6 +110,10 @@ def _is_bundle(folder: Path) -> bool:
 
 
 def open_bundle(folder: Path) -> Bundle:
+    return _checked(_unchecked(folder))
+
+
+def _unchecked(folder: Path) -> Bundle:
     try:
         fields = json.loads((folder / MANIFEST).read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
@@ -112,9 +121,12 @@ def open_bundle(folder: Path) -> Bundle:
                 f"The bundle {folder} has format version {fields['format_version']}, newer than "
                 f"the {FORMAT_VERSION} that this release reads. Upgrade Relatum."
             )
-        bundle = Bundle(folder, Manifest.model_validate(migrated(fields)))
+        return Bundle(folder, Manifest.model_validate(migrated(fields)))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _damaged(folder, f"{MANIFEST} cannot be read ({error})") from None
+
+
+def _checked(bundle: Bundle) -> Bundle:
     for name in bundle.manifest.files:
         bundle.read(name)
     return bundle

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
@@ -16,7 +15,7 @@ from relatum.arrays import Array
 from relatum.bundle.bundle import Bundle
 from relatum.bundle.manifest import HubFile
 from relatum.errors import SetupError
-from relatum.storage import replacing, sha256_of
+from relatum.storage import digest, replacing, sha256_of
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +46,17 @@ class Hub:
             return {}
         return read_tensors(self.path(source.weights), wanted.tensors, wanted.int8)
 
+    def place_for(self, *sources: object) -> Path:
+        """Where a runtime may keep what it prepares from these."""
+        return self.cache / "prepared" / digest(INT8_STEPS, *sources)
+
     def fetch(self, file: HubFile) -> Path:
         """Fill the cache. Starts that overlap take turns, and a kill leaves no half file."""
         cached = self._cached(file)
         if self._is_cached(file):
             return cached
+        from filelock import FileLock  # Slow to import, and needed only once.
+
         try:
             cached.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(cached.with_suffix(".lock")):

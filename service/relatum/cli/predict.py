@@ -44,7 +44,7 @@ def predict(
 ) -> None:
     """Rank one photo's triplets, without a server. Options win over the file's own fields."""
     from relatum.budget import Budget
-    from relatum.bundle.bundle import find_bundles
+    from relatum.bundle.bundle import list_bundles
     from relatum.contract import parse_request
     from relatum.files.results import WRITERS, ending_of, write_results
     from relatum.files.sources import one_photo
@@ -53,7 +53,6 @@ def predict(
     from relatum.files.text import rewriting
     from relatum.files.upright import made_upright
     from relatum.predictor import Predictor, default_model
-    from relatum.render.picture import render_png
     from relatum.scene.photo import read_photo
 
     if photo is None and objects is None:
@@ -72,7 +71,7 @@ def predict(
         requests.keep_apart(path, scene.photo, objects, *data.reading.used)
     request = parse_request({"id": scene.id} | scene.fields | given)
 
-    served = [bundle.manifest.name for bundle in find_bundles(settings.models, settings.only)]
+    served = [*list_bundles(settings.models, settings.only)]
     wanted = request.model or default_model(served, settings.default_model)
     needed = {
         "only": [wanted] if wanted in served else served,
@@ -86,6 +85,8 @@ def predict(
         response.warnings += scene.warnings
         for path in out or []:
             if path.suffix.lower() == ".png":
+                from relatum.render.picture import render_png
+
                 picture = read_photo(request, image, settings.max_pixels)
                 with rewriting(path) as file:
                     file.buffer.write(render_png(picture, request, response, Budget()))

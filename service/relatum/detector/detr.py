@@ -2,6 +2,7 @@
 
 import math
 import threading
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -55,9 +56,13 @@ def own_size(frame: tuple[float, float], size: int = SIZE) -> Size:
 
 class Detr:
     def __init__(self, runtime: Runtime, hub: Hub, int8: bool) -> None:
-        graph, weights = graph_path(int8).read_bytes(), read_weights(hub, int8)
+        graph, read = graph_path(int8).read_bytes(), partial(read_weights, hub, int8)
         self.classes = CLASSES.read_text(encoding="utf-8").splitlines()
-        self._session = runtime.open(graph, weights=weights, heavy=True)
+        self._session = (
+            runtime.open_prepared(graph, read, hub.place_for(graph, WEIGHTS.sha256))
+            if int8
+            else runtime.open(graph, weights=read(), heavy=True)
+        )
         self._turn = threading.Lock()  # A pass takes every core, and much memory.
 
     def guess(self, photo: Photo, size: Size, budget: Budget) -> tuple[Floats, Floats]:

@@ -38,8 +38,9 @@ class ImageEncoder:
             bundle.session(f"{key}/{name}.onnx", encoders.runtime)
             for name in ("upload", "crop", "join", "take")
         )
-        for size in sorted(self._batch_sizes, reverse=True):  # Largest first keeps memory tight.
-            self._trunk.keep(crops=np.zeros((size, 3, self.crop_size, self.crop_size), np.float32))
+        if encoders.runtime.device == "cuda":  # Largest first keeps memory tight.
+            for size in sorted(self._batch_sizes, reverse=True):
+                self._trunk.keep(crops=np.zeros((size, 3, *[self.crop_size] * 2), np.float32))
         self.batcher = Batcher(self._run_batch, max(self._batch_sizes))
 
     def upload(self, pixels: Pixels) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar, cast
 
 from relatum.bundle.bundle import Bundle
@@ -34,6 +35,12 @@ class Encoders:
         """One of an encoder's graphs, in the chosen precision and with its weights."""
         precision = self.precision_of(bundle, key)
         name = f"{key}/{graph}.{precision}.onnx"
-        if self.runtime.device == "cuda" and bundle.manifest.files[name].cpu_only:
+        file, source = bundle.manifest.files[name], bundle.manifest.encoders[key].weights
+        if self.runtime.device == "cuda" and file.cpu_only:
             raise SetupError(f"{precision} runs on the CPU only. On CUDA, use fp16 or fp32.")
-        return bundle.session(name, self.runtime, self.hub.weights(bundle, name))
+        if precision != "int8" or source is None:
+            return bundle.session(name, self.runtime, self.hub.weights(bundle, name))
+        self.hub.path(source)  # A missing or wrong file is reported, prepared or not.
+        place = self.hub.place_for(file.sha256, file.tensors, file.int8, source.sha256)
+        read_weights = partial(self.hub.weights, bundle, name)
+        return self.runtime.open_prepared(bundle.read(name), read_weights, place)

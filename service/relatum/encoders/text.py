@@ -3,19 +3,20 @@
 import json
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 from cachetools import LRUCache
 from safetensors import safe_open
 from safetensors.numpy import load
-from sentencepiece import SentencePieceProcessor
 
 from relatum.arrays import Floats
 from relatum.budget import Budget
 from relatum.bundle.bundle import Bundle
 from relatum.encoders.shared import Encoders
 from relatum.errors import LimitExceeded, quote
+from relatum.runtime.session import Session
 from relatum.scene.labels import tidy
 from relatum.scene.predicates import parse_predicate
 
@@ -50,12 +51,21 @@ class TextEncoder:
         spec = bundle.manifest.encoders[key]
         assert spec.weights and spec.tokenizer
         self._length, self._file = spec.size, encoders.hub.path(spec.weights)
-        self._tokenizer = SentencePieceProcessor(
-            model_proto=encoders.hub.path(spec.tokenizer).read_bytes()
-        )
-        self._tower = encoders.session(bundle, key, "tower")
+        self._pieces = encoders.hub.path(spec.tokenizer)
+        self._open = partial(encoders.session, bundle, key, "tower")
         self._kept: LRUCache[str, Floats] = LRUCache(PHRASES_KEPT)
         self._keeping, self._turn = threading.Lock(), threading.Lock()
+
+    @cached_property
+    def _tower(self) -> Session:
+        """It and the tokenizer are loaded by the first uncommon phrase, which may never come."""
+        return self._open()
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from sentencepiece import SentencePieceProcessor
+
+        return SentencePieceProcessor(model_proto=self._pieces.read_bytes())
 
     def fits(self, sentence: str) -> bool:
         return len(self._tokenizer.encode(sentence)) < self._length

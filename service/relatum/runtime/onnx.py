@@ -1,7 +1,7 @@
 """Sessions on ONNX Runtime. No other module touches it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from relatum.arrays import Array
 from relatum.errors import DeviceError, SetupError
 from relatum.runtime.cores import usable_cores
+from relatum.runtime.prepared import WEIGHTS, prepared_graph
 from relatum.runtime.session import GPU_MEMORY, Device, DeviceChoice, Session, Tensor
 from relatum.runtime.watch import Watch
 
@@ -19,6 +20,12 @@ log = logging.getLogger(__name__)
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _CUDA_OPTIONS = {"prefer_nhwc": "1", "cudnn_conv_algo_search": "HEURISTIC"}
 _SAME_AS_REQUESTED = 1
+_SAVING = {
+    "optimized_model_external_initializers_file_name": WEIGHTS,
+    "optimized_model_external_initializers_min_size_in_bytes": "4096",
+    # Packed weights are found again by their hash, so a CPU that packs otherwise uses its own.
+    "save_external_prepacked_constant_initializers": "1",
+}
 _PROBE = Path(__file__).with_name("probe.onnx")
 """`MatMul(Conv(Sqrt(x), 3), 1)`, which takes 9 to 9.
 
@@ -120,19 +127,43 @@ class OnnxRuntime:
         load = partial(self._load, graph, weights or {}, True, heavy)
         return _CudaSession(self._watch.call(load), self._watch)
 
-    def _load(self, graph: bytes, weights: Mapping[str, Array], on_cuda: bool, heavy: bool) -> Any:
+    def open_prepared(
+        self, graph: bytes, read_weights: Callable[[], Mapping[str, Array]], place: Path
+    ) -> Session:
+        def write(path: Path) -> None:
+            weights = read_weights()  # The options point into them, so they must outlive the load.
+            options = self._options(weights, threads=1)
+            # The last level's layouts suit one kind of CPU, so they are left to each start.
+            options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+            options.optimized_model_filepath = str(path)
+            for key, value in _SAVING.items():
+                options.add_session_config_entry(f"session.{key}", value)
+            self._session(graph, options, _CPU)
+            self._load(path, {}, on_cuda=False, heavy=False)
+
+        path = prepared_graph(place.parent / f"ort-{self._ort.__version__}" / place.name, write)
+        weights = {} if path else read_weights()
+        return _CpuSession(self._load(path or graph, weights, on_cuda=False, heavy=True))
+
+    def _options(self, weights: Mapping[str, Array], threads: int) -> Any:
         options = self._ort.SessionOptions()
         options.log_severity_level = 3
-        options.intra_op_num_threads = self.threads if heavy and not on_cuda else 1
+        options.intra_op_num_threads = threads
         # Threads spin between a run's layers, but give the cores back when it ends.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Plans are kept for each input shape, and photos come in endless shapes.
         options.enable_mem_pattern = False
-        # An arena keeps its largest request's memory for good. Only fixed shapes earn one.
-        options.enable_cpu_mem_arena = heavy and not on_cuda
         if weights:
             values = [self._ort.OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
             options.add_external_initializers(list(weights), values)
+        return options
+
+    def _load(
+        self, graph: bytes | Path, weights: Mapping[str, Array], on_cuda: bool, heavy: bool
+    ) -> Any:
+        options = self._options(weights, self.threads if heavy and not on_cuda else 1)
+        # An arena keeps its largest request's memory for good. Only fixed shapes earn one.
+        options.enable_cpu_mem_arena = heavy and not on_cuda
         if not on_cuda:
             return self._session(graph, options, _CPU)
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
@@ -142,7 +173,7 @@ class OnnxRuntime:
             raise DeviceError("ONNX Runtime could not load its CUDA libraries.")
         return session
 
-    def _session(self, graph: bytes, options: Any, provider: object) -> Any:
+    def _session(self, graph: bytes | Path, options: Any, provider: object) -> Any:
         return self._ort.InferenceSession(graph, options, [provider], enable_fallback=False)
 
 

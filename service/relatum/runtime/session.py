@@ -1,6 +1,7 @@
 """The small interface behind which graphs run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from relatum.arrays import Array
@@ -46,3 +47,8 @@ class Runtime(Protocol):
         `weights` fills the initializers that it left out. A `heavy` graph gets every core;
         any other runs on the calling thread, which is quicker for small ones.
         """
+
+    def open_prepared(
+        self, graph: bytes, read_weights: Callable[[], Mapping[str, Array]], place: Path
+    ) -> Session:
+        """Load a heavy graph for the CPU, by way of a prepared copy that is kept under `place`."""

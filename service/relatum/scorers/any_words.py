@@ -40,6 +40,8 @@ class Spec(BaseModel):
     """The head's own predicates, in its order, where teaching has changed the manifest's."""
     taught: list[str] = []
     """Those whose logits `taught.onnx` revises, in its order."""
+    phrases: dict[str, Phrase] = {}
+    """Predicates as the text encoder reads them. With these, a start loads no dictionary."""
 
 
 class Reading(NamedTuple):
@@ -68,7 +70,7 @@ class Scorer:
         self._taught = bundle.session(TAUGHT, encoders.runtime) if spec.taught else None
         self._kinds = [label_phrase(name) if name else None for name in bundle.vocabulary().trained]
         names = manifest.predicates + manifest.more_predicates
-        self._phrases = [*map(predicate_phrase, names)]
+        self._phrases = [spec.phrases.get(name) or predicate_phrase(name) for name in names]
         # These three end with an entry for `UNSEEN`, which counts as a rare predicate.
         self._head_columns = _places(names, spec.trained or names)
         self._taught_columns = _places(names, spec.taught)
