@@ -871,6 +871,20 @@ components:
           description: It changes whenever the model's files do.
           title: Checksum
           type: string
+        thresholds:
+          additionalProperties:
+            type: number
+          default: {}
+          description: The least score at which `find` matches each trained predicate.
+          title: Thresholds
+          type: object
+        other_threshold:
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+          description: That of any other phrase.
+          title: Other Threshold
       required:
       - name
       - description

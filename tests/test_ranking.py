@@ -1,6 +1,7 @@
 """Pruning returns what scoring every pair returns."""
 
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from relatum.encoders.shared import Encoders
 from relatum.errors import LimitExceeded
 from relatum.predictor import Predictor
 from relatum.question import Question
+from relatum.restatements import Restatements, is_converse
 from relatum.runtime.onnx import open_runtime
 from relatum.settings import cache_folder
 from tests.helpers import OBJECTS, PHOTO, encoded, picture, random_objects, scores
@@ -103,6 +105,39 @@ def test_ranking_is_a_full_sort_for_any_scorer(seed, top_k, per_pair, min_score)
     )
     found = ranking.rank(ranking.Candidates(pairs, bounds, score), question)
     assert [(-r.score, r.subject, r.object, r.predicate) for r in found] == expected[:top_k]
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 7, 60, 900]), st.integers(1, 4), st.booleans())
+def test_distinct_ranking_is_a_full_sort_less_its_restatements(seed, top_k, per_pair, has_twins):
+    rng, names = np.random.default_rng(seed), ["on", "under", "near", "hold"]
+    things = np.arange(24) // 6 * 6 if has_twins else np.arange(24)
+    pairs = np.argwhere(things[:, None] != things)
+    table = rng.integers(1, 60, (len(pairs), 4)) / 100
+    bounds = table.max(axis=1) + rng.choice([0, 0.3], len(pairs))
+
+    def score(waiting):
+        rows = waiting[: rng.integers(1, 200)]
+        return ranking.Scored(rows, table[rows])
+
+    expected, said = [], set()
+    for triplet in sorted(
+        (-row[column], *pair, column)
+        for pair, row in zip(pairs.tolist(), table, strict=True)
+        for column in np.argsort(-row, kind="stable")[:per_pair]
+    ):
+        (first, second), name = things[list(triplet[1:3])], names[triplet[3]]
+        converses = {(second, other, first) for other in names if is_converse(name, other)}
+        if said.isdisjoint({(first, name, second), *converses}):
+            expected.append(triplet)
+        said.add((first, name, second))
+    arguments = (
+        ranking.Candidates(pairs, bounds, score),
+        Question(top_k, 0, per_pair, names, np.arange(4)),
+        Restatements.of(SimpleNamespace(things=things), names),
+    )
+    found = ranking.rank(*arguments)
+    assert [(-r.score, r.subject, r.object, r.predicate) for r in found] == expected[:top_k]
+    assert ranking.cut_off(*arguments) <= found[-1].score
 
 
 def test_no_pixels_are_read_for_boxes_with_no_confidence(predictor):

@@ -10,6 +10,15 @@ from time import monotonic, perf_counter
 
 from relatum.errors import Cancelled, DeadlineExceeded
 
+_BUSY = "The server is busy. Try again, or raise its deadline."
+_FEWER_PAIRS = "Lower top_k, raise min_score or send fewer objects."
+_ADVICE = dict.fromkeys(("pairs", "heads", "rank", "answer"), _FEWER_PAIRS) | {
+    "text": "Send fewer uncommon labels and predicates, or send it again: those read are kept.",
+    "decode": "Send a smaller photo, with image_size set to the original's.",
+    "detect": "Send objects, so that none need be detected.",
+}
+"""For a request that ran out of time, by the stage that took the most of it."""
+
 
 @dataclass
 class Budget:
@@ -29,20 +38,36 @@ class Budget:
         if self.cancelled:
             raise Cancelled("The caller hung up.")
         if monotonic() > self.deadline:
-            raise DeadlineExceeded(
-                "The request passed its deadline. Lower top_k, or use the model 'cat-fast'."
-            )
+            raise DeadlineExceeded(f"The request passed its deadline. {self._advice()}")
 
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
+    def stage(self, name: str) -> "_Stage":
         """Time a stage, which starts only if the answer is still wanted."""
         self.check()
-        start, before = perf_counter(), sum(self.seconds.values())
-        try:
-            yield
-        finally:
-            inner = sum(self.seconds.values()) - before
-            self.seconds[name] += perf_counter() - start - inner
+        return _Stage(self.seconds, name)
+
+    def _advice(self) -> str:
+        seconds = self.seconds.copy()  # Another thread may be adding to it.
+        longest = max(seconds, key=seconds.__getitem__, default="queue")
+        if longest in ("crop", "backbone") and self.crops_computed > 1:
+            return _FEWER_PAIRS
+        return _ADVICE.get(longest, _BUSY)
+
+
+class _Stage:
+    """A class, since a request enters many and a generator costs three times as much."""
+
+    def __init__(self, seconds: defaultdict[str, float], name: str) -> None:
+        self._seconds, self._name = seconds, name
+
+    def __enter__(self) -> None:
+        self._start = self._time_outside_stages()
+
+    def __exit__(self, *_: object) -> None:
+        spent = self._time_outside_stages() - self._start
+        self._seconds[self._name] += spent
+
+    def _time_outside_stages(self) -> float:
+        return perf_counter() - sum(self._seconds.values())
 
 
 class Allowance:

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from relatum.attributes import Describer
 from relatum.budget import Budget
 from relatum.bundle.bundle import Bundle
@@ -47,6 +45,11 @@ class Model:
             device=encoders.runtime.device if self.encoder else "cpu",
             precision=self.encoder.precision if self.encoder else "fp32",
             checksum=bundle.checksum,
+            thresholds={
+                name: manifest.thresholds.get(name, manifest.other_threshold)
+                for name in manifest.predicates + manifest.more_predicates
+            },
+            other_threshold=manifest.other_threshold,
         )
 
     def question(self, request: Request, photo: Photo | None) -> Question:
@@ -76,10 +79,12 @@ class Model:
         with budget.stage("rank"):
             search = Search(scene, question) if question.patterns else None
             restatements = Restatements.of(scene, question.meanings) if question.meanings else None
-            allowed = search.fitting_pairs() if search else np.ones((count, count), bool)
+            allowed, things = search.fitting_pairs() if search else None, None
             if restatements:
-                allowed &= restatements.things[:, None] != restatements.things
-            scene = replace(scene, allowed=allowed)
+                things = restatements.things
+                apart = things[:, None] != things
+                allowed = apart if allowed is None else allowed & apart
+            scene = replace(scene, allowed=allowed, things=things)
             if len(scene.candidate_pairs):
                 candidates = self.scorer.candidates(scene, maps, question, budget)
                 candidates = search.matches(candidates) if search else candidates

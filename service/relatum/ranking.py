@@ -16,6 +16,8 @@ from relatum.restatements import Restatements
 
 RULED_OUT = -1.0
 """The score of a triplet that is never returned."""
+_SPARE_TRIPLETS = 200
+"""Holding this many more than are needed costs less than weeding them out."""
 
 
 class Scored(NamedTuple):
@@ -50,21 +52,23 @@ class Ranked(NamedTuple):
 
 
 class _Triplets(NamedTuple):
-    """Those scored so far that may yet be in the answer, best first."""
-
     rows: Array
     predicates: Array
     scores: Array
 
     def select(self, places: Array | list[int] | slice) -> "_Triplets":
-        return _Triplets(*(column[places] for column in self))
+        return _Triplets(self.rows[places], self.predicates[places], self.scores[places])
+
+
+_NONE = _Triplets(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
 
 
 def rank(
     candidates: Candidates, question: Question, restatements: Restatements | None = None
 ) -> list[Ranked]:
     """Best first; ties go by subject, object and predicate."""
-    best, maps, _ = _settle(candidates, question, restatements)
+    standings = _settle(candidates, question, restatements)
+    best, maps = standings.best, standings.maps
     columns = best.rows, *candidates.pairs[best.rows].T, best.predicates, best.scores
     return [
         Ranked(subject, place, object_, score, maps[row][place % len(maps[row])] if maps else None)
@@ -78,54 +82,121 @@ def cut_off(
     """A score that every triplet of the answer reaches, even if these scores are only floors."""
     if question.patterns:
         return question.min_score
-    return _settle(candidates, question, restatements)[2]
+    standings = _settle(candidates, question, restatements)
+    standings.trim()
+    return float(standings.sure)
+
+
+class _Standings:
+    """The triplets scored so far. They are put in order only when that can save some scoring."""
+
+    def __init__(
+        self, pairs: Indices, question: Question, restatements: Restatements | None
+    ) -> None:
+        self._pairs, self._question, self._restatements = pairs, question, restatements
+        self.best = _NONE
+        self._held = [_NONE]
+        """Those that `best` was chosen from, and then those added since."""
+        self._count, self._room = 0, 2 * question.top_k + _SPARE_TRIPLETS
+        self.maps: dict[int, Floats] = {}
+        """The attention maps of the rows that are held."""
+        self.needed = question.min_score
+        """A pair whose bound is lower need not be scored, as things stand."""
+        self.sure = question.min_score
+        """A triplet that scores less cannot be in the answer, whatever is scored later."""
+
+    def add(self, new: Scored) -> None:
+        question, more = self._question, _best_of_each(new, self._question.per_pair, self.sure)
+        if not len(more.rows):
+            return
+        if new.attention is not None:
+            self.maps.update(zip(new.rows.tolist(), new.attention, strict=True))
+        self._held.append(more)
+        self._count += len(more.rows)
+        # `find` counts every match, so the best ones never let it stop early.
+        can_matter = not question.patterns and more.scores.max() >= self.needed
+        if can_matter and self._count >= question.top_k:
+            self.choose()
+        if max(self._count, len(self.maps)) > self._room:
+            self.trim()
+
+    def choose(self) -> None:
+        """Bring `best` and `needed` up to date."""
+        if len(self._held) == 1:
+            return
+        question, held = (
+            self._question,
+            _Triplets(*map(np.concatenate, zip(*self._held, strict=True))),
+        )
+        for count in (4 * question.top_k + _SPARE_TRIPLETS, len(held.rows)):
+            self.best = self._fresh(self._in_order(held, count))
+            if (is_full := len(self.best.rows) == question.top_k) or count >= len(held.rows):
+                break
+        self._held = [held]
+        self.needed = (
+            self.best.scores[-1] if is_full and not question.patterns else question.min_score
+        )
+
+    def _in_order(self, held: _Triplets, count: int) -> _Triplets:
+        """The best `count`, and any that tie with them."""
+        if count < len(held.rows):
+            held = held.select(held.scores >= np.partition(held.scores, -count)[-count])
+        subjects, objects = self._pairs[held.rows].T
+        return held.select(np.lexsort((held.predicates, objects, subjects, -held.scores)))
+
+    def _fresh(self, ordered: _Triplets) -> _Triplets:
+        if self._restatements is None:
+            return ordered.select(slice(self._question.top_k))
+        pairs, top_k = self._pairs[ordered.rows], self._question.top_k
+        return ordered.select(
+            np.array(self._restatements.fresh(pairs, ordered.predicates, top_k), int)
+        )
+
+    def trim(self) -> None:
+        """Raise `sure`, and let go of what is below it."""
+        self.choose()
+        (held,), top_k = self._held, self._question.top_k
+        leaders = held.scores
+        if restatements := self._restatements:
+            if restatements.has_twins:
+                held = self._in_order(held, len(held.rows))
+                held = held.select(restatements.firsts(self._pairs[held.rows], held.predicates))
+            # A later triplet may restate several of the best, but never the best of another group.
+            leaders = restatements.leaders(self._pairs[held.rows], held.scores)
+        if len(leaders) >= top_k:
+            self.sure = np.partition(leaders, -top_k)[-top_k]
+        self._held = [held := held.select(held.scores >= self.sure)]
+        self._count = len(held.rows)
+        self._room = 2 * max(self._count, top_k) + _SPARE_TRIPLETS
+        if self.maps:
+            self.maps = {row: self.maps[row] for row in held.rows.tolist()}
 
 
 def _settle(
     candidates: Candidates, question: Question, restatements: Restatements | None
-) -> tuple[_Triplets, dict[int, Floats], float]:
-    """The answer, its rows' attention maps, and a score below which nothing could join it."""
-    pairs, bounds, top_k = candidates.pairs, candidates.bounds, question.top_k
-    held = best = _Triplets(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
-    maps: dict[int, Floats] = {}
-    needed = sure = question.min_score
-    order, is_open = np.argsort(-bounds), bounds > 0
-    falling = -bounds[order]
-    while (
-        waiting := (ahead := order[: falling.searchsorted(-needed, "right")])[is_open[ahead]]
-    ).size:
+) -> _Standings:
+    standings, falling = _Standings(candidates.pairs, question, restatements), -candidates.bounds
+    order, is_open = falling.argsort(), falling < 0
+    falling = falling[order]
+    while True:
+        ahead = order[: falling.searchsorted(-standings.needed, "right")]
+        if not (waiting := ahead[is_open[ahead]]).size:
+            standings.choose()
+            return standings
         new = candidates.score(waiting)
         is_open[new.rows] = False
-        held = _merged(held, new, pairs, question.per_pair, sure)
-        if restatements is None:
-            best = held = held.select(slice(top_k))
-            sure = best.scores[-1] if len(best.scores) == top_k else sure
-        else:
-            held = held.select(restatements.firsts(pairs[held.rows], held.predicates))
-            best = held.select(restatements.fresh(pairs[held.rows], held.predicates, top_k))
-            # A later triplet may restate several of the best, but never the best of another group.
-            leaders = np.unique(restatements.groups(pairs[held.rows]), return_index=True)[1]
-            sure = held.scores[np.sort(leaders)[top_k - 1]] if len(leaders) >= top_k else sure
-            held = held.select(held.scores >= sure)
-        # `find` counts every match, so it needs more than the best.
-        is_full = len(best.scores) == top_k and not question.patterns
-        needed = best.scores[-1] if is_full else question.min_score
-        if new.attention is not None:
-            maps.update(zip(new.rows.tolist(), new.attention, strict=True))
-            maps = {row: maps[row] for row in held.rows.tolist()}
-    return best, maps, float(sure)
+        standings.add(new)
 
 
-def _merged(held: _Triplets, new: Scored, pairs: Indices, per_pair: int, least: float) -> _Triplets:
-    """With each new pair's best predicates added, if they score enough."""
+def _best_of_each(new: Scored, per_pair: int, least: float) -> _Triplets:
+    """Each pair's best predicates, if they score enough."""
+    scores = new.scores
     if per_pair == 1:
-        chosen = new.scores.argmax(axis=1, keepdims=True)
-    else:
-        chosen = np.argsort(-new.scores, axis=1, kind="stable")[:, :per_pair]
-    places = np.arange(len(chosen)).repeat(per_pair)
-    more = _Triplets(new.rows[places], chosen.ravel(), new.scores[places, chosen.ravel()])
-    both = _Triplets(
-        *map(np.concatenate, zip(held, more.select(more.scores >= least), strict=True))
-    )
-    subjects, objects = pairs[both.rows].T
-    return both.select(np.lexsort((both.predicates, objects, subjects, -both.scores)))
+        best = _Triplets(new.rows, scores.argmax(axis=1), scores.max(axis=1))
+        return best.select(best.scores >= least)
+    is_chosen = scores >= least
+    (crowded,) = (is_chosen.sum(axis=1) > per_pair).nonzero()
+    worst = np.argsort(-scores[crowded], axis=1, kind="stable")[:, per_pair:]
+    is_chosen[crowded[:, None], worst] = False
+    places, predicates = is_chosen.nonzero()
+    return _Triplets(new.rows[places], predicates, scores[places, predicates])

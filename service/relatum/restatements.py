@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from relatum.arrays import Array, Indices
+from relatum.arrays import Array, Floats, Indices
 from relatum.scene.boxes import iou
 from relatum.scene.scene import Scene
 
@@ -45,17 +45,22 @@ class Restatements:
     @classmethod
     def of(cls, scene: Scene, meanings: list[str]) -> "Restatements":
         """`meanings` gives each of the question's predicates as trained, or else in plain form."""
-        return cls(_things(scene), *_bits(tuple(meanings)))
+        things = _things(scene) if scene.things is None else scene.things
+        return cls(things, *_bits(tuple(meanings)))
 
-    def groups(self, pairs: Indices) -> Indices:
-        """Only triplets of one group can restate each other, so its best is always kept."""
-        things = self.things[pairs]
-        return np.asarray(things.min(axis=1) * len(self.things) + things.max(axis=1))
+    @property
+    def has_twins(self) -> bool:
+        return bool((self.things != np.arange(len(self.things))).any())
+
+    def leaders(self, pairs: Indices, scores: Floats) -> Floats:
+        """The best score between each two things. Nothing restates it, since only theirs could."""
+        things, count = self.things[pairs.T], len(self.things)
+        best = np.full(count**2, -np.inf)
+        np.maximum.at(best, np.minimum(*things) * count + np.maximum(*things), scores)
+        return best[best > -np.inf]
 
     def firsts(self, pairs: Indices, predicates: Indices) -> Array:
         """Of triplets in order, the places of those that no twin box has given before."""
-        if (self.things == np.arange(len(self.things))).all():
-            return np.arange(len(pairs))
         keys = np.ravel_multi_index(
             (*self.things[pairs].T, predicates), (len(self.things),) * 2 + (len(self.meanings),)
         )
@@ -77,17 +82,23 @@ class Restatements:
         return kept
 
 
+@lru_cache(maxsize=4096)
+def is_converse(meaning: str, other: str) -> bool:
+    """Whether one predicate, said of a pair, restates the other said of its reverse."""
+    meanings, converses = _bits((meaning, other))
+    return bool(converses[0] & meanings[1])
+
+
 def _things(scene: Scene) -> Indices:
     """Each box's first twin, directly or through others."""
-    twins = (scene.groups[:, None] == scene.groups) & (
-        iou(scene.xyxy[:, None], scene.xyxy) >= SAME_THING_IOU
+    things = np.arange(len(scene.xyxy))
+    alike = np.array(
+        ((scene.groups[:, None] == scene.groups) & (things[:, None] < things)).nonzero()
     )
-    things = np.arange(len(twins))
-    while (
-        things
-        != (lower := np.where(twins, things, things[:, None]).min(axis=1, initial=len(twins)))
-    ).any():
-        things = lower
+    twins = alike[:, iou(*scene.xyxy[alike]) >= SAME_THING_IOU]
+    while twins.size and ((ends := things[twins])[0] != ends[1]).any():
+        np.minimum.at(things, twins, ends[::-1])
+        things = things[things]
     return things
 
 

@@ -1,8 +1,11 @@
 """Predicates as people write them."""
 
+import subprocess
+import sys
+
 import pytest
 
-from relatum.scene.predicates import parse_predicate
+from relatum.scene.predicates import listed_words, look_up, parse_predicate
 from tests.helpers import SPATIAL, answer, post, problem
 
 
@@ -39,3 +42,20 @@ def test_a_passive_is_never_read_as_its_active_nor_a_blank_as_anything(http, phr
 )
 def test_only_a_verb_gets_a_gerund(phrase, gerund):
     assert parse_predicate(phrase)[1] == gerund
+
+
+def test_the_short_list_of_words_agrees_with_the_dictionary():
+    assert listed_words()["held"] == ("hold", "holding")
+    assert listed_words() == {word: look_up(word) for word in listed_words()}
+
+
+def test_the_shipped_predicates_are_read_without_loading_the_dictionary():
+    code = """
+import sys
+from relatum.bundle.bundle import find_bundles
+from relatum.scene.predicates import parse_predicate
+
+[*map(parse_predicate, [*find_bundles(only=["spatial"])[0].manifest.predicates, "is riding"])]
+sys.exit("lemminflect" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -86,3 +86,7 @@ class ModelInfo(BaseModel):
     device: str = Field(description="Where its backbone runs; `cpu` for a model without one.")
     precision: str
     checksum: str = Field(description="It changes whenever the model's files do.")
+    thresholds: dict[str, float] = Field(
+        default={}, description="The least score at which `find` matches each trained predicate."
+    )
+    other_threshold: float | None = Field(default=None, description="That of any other phrase.")

@@ -11,7 +11,7 @@ from relatum.errors import LimitExceeded
 from relatum.http.bodies import SMALL_BYTES, BodyMemory
 
 JSON = "application/json"
-_MEASURED_AT_ONCE = 500
+_ROWS_AT_ONCE = 500
 
 
 def as_json(model: BaseModel) -> HttpResponse:
@@ -20,15 +20,24 @@ def as_json(model: BaseModel) -> HttpResponse:
 
 def encode(answer: Response | Failure, limit: int, used: int = 0) -> bytes:
     """An answer as JSON, if it fits in the limit beside the bytes already `used`."""
-    # Each row repeats the caller's labels and ids, so long lists are measured before they're held.
-    size = used
-    for rows in (answer.triplets, answer.attributes or []) if isinstance(answer, Response) else ():
-        for start in range(_MEASURED_AT_ONCE, len(rows), _MEASURED_AT_ONCE):
-            size += len(to_json(rows[start : start + _MEASURED_AT_ONCE]))
-            _check(size, limit)
-    encoded = answer.model_dump_json().encode()
-    _check(used + len(encoded), limit)
-    return encoded
+    long = {
+        name: rows
+        for name in ("triplets", "attributes")
+        if len(rows := getattr(answer, name, None) or ()) > _ROWS_AT_ONCE
+    }
+    rest = to_json(answer.model_copy(update={name: [] for name in long}) if long else answer)
+    _check(size := used + len(rest), limit)
+    # Each row repeats the caller's labels and ids, so a long list is measured as it is written.
+    parts = []
+    for name, rows in long.items():
+        opening = b'"%b":[' % name.encode()  # In a caller's text, its quotes would be escaped.
+        before, _, rest = rest.partition(opening)
+        parts += [before, opening]
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            written = to_json(rows[start : start + _ROWS_AT_ONCE])[1:-1]
+            parts.append(b"," + written if start else written)
+            _check(size := size + len(parts[-1]), limit)
+    return b"".join([*parts, rest])
 
 
 def _check(size: int, limit: int) -> None:

@@ -47,8 +47,8 @@ def union(a: Floats, b: Floats) -> Floats:
 
 def iou(a: Floats, b: Floats) -> Floats:
     """Intersection over union, `[...]`. The two arguments broadcast."""
-    overlap = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    shared = overlap.clip(min=0).prod(axis=-1)
+    overlap = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)
+    shared = overlap[..., 0] * overlap[..., 1]
     return np.asarray(shared / np.maximum(areas(a) + areas(b) - shared, 1e-12))
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 
 from pydantic import BaseModel
 
@@ -14,6 +15,7 @@ _AFTER_THE_NOUN = re.compile(r" (with|without|in|on|of|at|for|from) .*| ?\(.*")
 _PLURALS = (("s", ""), ("es", ""), ("ies", "y"), ("ves", "f"), ("ves", "fe"), ("men", "man"))
 
 
+@lru_cache(maxsize=8192)
 def tidy(name: str) -> str:
     """`Traffic-Light`, `traffic_light` and ` traffic light ` are one name."""
     return _SEPARATORS.sub(" ", unicodedata.normalize("NFKC", name).casefold()).strip()

@@ -43,18 +43,18 @@ def read_boxes(request: Request, size: tuple[int, int]) -> tuple[Floats, Array, 
             f"Every box lies within the first pixel of a {size[0]}x{size[1]} frame. "
             "If they are fractions of the frame, set normalized to true.",
         )
-    xyxy = to_xyxy(sent.clip(-1e12, 1e12), request.box_format)
+    xyxy = to_xyxy(np.minimum(np.maximum(sent, -1e12), 1e12), request.box_format)
     if not request.normalized:
         xyxy = xyxy / (*size, *size)
+    clipped = np.minimum(np.maximum(xyxy, 0), 1)
+    has_area = np.minimum(*sides(clipped).T) >= _THINNEST
+    if has_area.all():
+        return clipped.astype(np.float32), has_area, []
     _refuse(
         request,
         sides(xyxy).min(axis=1) < 0,
         f"has a negative width or height when read as {request.box_format}. Check box_format.",
     )
-    clipped = xyxy.clip(0, 1)
-    has_area = sides(clipped).min(axis=1) >= _THINNEST
-    if has_area.all():
-        return clipped.astype(np.float32), has_area, []
     outside = (xyxy[:, :2] > 1) | (xyxy[:, 2:] < 0) | ((sides(clipped) == 0) & (sides(xyxy) > 0))
     _refuse(
         request,
@@ -75,7 +75,7 @@ def read_boxes(request: Request, size: tuple[int, int]) -> tuple[Floats, Array, 
 
 def _look_like_fractions(sent: Floats, size: tuple[int, int]) -> bool:
     # Detectors' fractions poke a little out of the frame, just as their pixels do.
-    return bool(sent.any()) and max(size) > 8 and bool(np.abs(sent).max() < 1.5)
+    return max(size) > 8 and bool(0 < np.abs(sent).max(initial=0) < 1.5)
 
 
 def _refuse(request: Request, wrong: Array, reason: str) -> None:

@@ -38,14 +38,18 @@ class Scene:
     warnings: list[Notice]
     allowed: Array | None = None
     """bool `[n, n]`, where the question leaves only some pairs worth scoring."""
+    things: Indices | None = None
+    """`[n]`, equal for boxes on one thing, once `distinct` has had to work that out."""
 
     @cached_property
     def candidate_pairs(self) -> Indices:
         """`[m, 2]`: those vouched for, or else all, as far as they are allowed."""
-        allowed = ~np.eye(len(self.xyxy), dtype=bool)
-        if self.allowed is not None:
-            allowed &= self.allowed
-        return np.argwhere(allowed) if self.pairs is None else self.pairs[allowed[*self.pairs.T]]
+        count = len(self.xyxy)
+        allowed = np.ones((count, count), bool) if self.allowed is None else self.allowed.copy()
+        allowed.flat[:: count + 1] = False
+        if self.pairs is None:
+            return np.array(allowed.nonzero()).T
+        return np.asarray(self.pairs[allowed[*self.pairs.T]])
 
     def graph_inputs(self) -> dict[str, Array]:
         """What a bundle's graphs may take of a whole scene."""
@@ -73,16 +77,17 @@ def read_scene(
     size, frame_warnings = frame_of(request, photo)
     xyxy, has_area, box_warnings = read_boxes(request, size)
     rows, label_warnings = _read_labels(request, vocabulary)
-    indices = np.flatnonzero(has_area)
+    (indices,) = has_area.nonzero()
+    kept = [objects[index] for index in indices.tolist()]
     return Scene(
         size=size,
         photo=photo,
         indices=indices,
         xyxy=xyxy[indices],
-        ids=[objects[index].id for index in indices],
-        names=[objects[index].label for index in indices],
-        labels=np.array([rows[item.label] for item in objects], dtype=np.int64)[indices],
-        confidences=np.array([item.score for item in objects])[indices],
+        ids=[item.id for item in kept],
+        names=[item.label for item in kept],
+        labels=np.array([rows[item.label] for item in kept], dtype=np.int64),
+        confidences=np.array([item.score for item in kept]),
         pairs=_read_pairs(request, indices),
         read_as={label: vocabulary.read_as(label) for label in rows if label is not None},
         warnings=frame_warnings + box_warnings + label_warnings,
@@ -95,12 +100,12 @@ def _read_labels(
     rows: dict[str | None, int] = {}
     notices = []
     for index, item in enumerate(request.objects or []):
-        label, field = item.label, f"objects[{index}].label"
-        if label in rows:
+        if (label := item.label) in rows:
             continue
         rows[label] = vocabulary.row(label)
         if rows[label] != GENERIC:
             continue
+        field = f"objects[{index}].label"
         if label is None and not vocabulary.any_words:
             raise InvalidRequest(field, "Send a label. Only 'cat-open' takes a box without one.")
         if label and not tidy(label).replace(".", "").strip("0123456789"):

@@ -40,7 +40,7 @@ def weigh_pairs(graph: Session, scene: Scene, power: float, **inputs: Array) -> 
     with _CROWDED if len(scene.xyxy) > _MANY_OBJECTS else nullcontext():
         features, related = graph.run(**scene.graph_inputs(), **inputs)
     pairs = scene.candidate_pairs
-    weights = (scene.confidences**power)[pairs].prod(axis=1)
+    weights = np.multiply(*(scene.confidences**power)[pairs.T])
     return WeighedPairs(
         pairs, weights * (related[*pairs.T] if scene.pairs is None else 1), features
     )
@@ -75,7 +75,7 @@ class Scorer:
         log_odds: Floats | None = None,
     ) -> Candidates:
         """The candidates, with `log_odds` added to the predicates'. Rounds double in size."""
-        size = max(8, question.top_k // question.per_pair)
+        size = max(16, question.top_k // question.per_pair)
 
         def score(waiting: Indices) -> Scored:
             nonlocal size
