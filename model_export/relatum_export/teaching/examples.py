@@ -60,7 +60,13 @@ def read_examples(model: Model, scenes: Sequence[LabelledScene], complete: bool)
             table[np.ix_(scene.indices, scene.indices)] for table in (truth, is_listed)
         )
         for pairs, seen in _readings(model, scene, question, is_listed, complete):
-            own = truth[*pairs.T], seen.weights, seen.logits, seen.regions, seen.words
+            own = (
+                truth[*pairs.T],
+                seen.weights,
+                seen.logits,
+                seen.seen["regions"],
+                seen.seen["words"],
+            )
             parts.append((np.full(len(pairs), number), scene.indices[pairs], *own))
     if not parts:
         raise FileError("No scene has a relationship between two boxes that have any area.")

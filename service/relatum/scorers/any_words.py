@@ -52,8 +52,8 @@ class Reading(NamedTuple):
     """`[k]`, every factor of a score but P(predicate | pair)."""
     logits: Floats
     """`[k, the question's predicates]`, before any teaching."""
-    regions: Floats
-    words: Floats
+    seen: dict[str, Floats]
+    """The `regions`, `words` and `features` that the head read, which `taught.onnx` reads too."""
     attention: Floats
 
 
@@ -87,10 +87,10 @@ class Scorer:
         taught = self._taught_columns[question.columns]
 
         def score(waiting: Indices) -> Scored:
-            rows, weights, logits, regions, words, attention = read(waiting)
+            rows, weights, logits, seen, attention = read(waiting)
             if self._taught and (own := taught >= 0).any():
                 with budget.stage("heads"):
-                    (changes,) = self._taught.run(regions=regions, words=words)
+                    (changes,) = self._taught.run(**seen)
                     logits[:, own] = revised(logits[:, own], changes[:, taught[own]])
             scores = weights[:, None] * sigmoid(logits + offsets)
             return Scored(rows, scores, attention[:, None] if question.attention else None)
@@ -115,20 +115,22 @@ class Scorer:
             size, pairs = min(2 * size, LONGEST_ROUND), weighed.pairs[rows]
             with budget.stage("heads"):
                 boxes = within(scene.xyxy[pairs], windows[window_of[rows], None])
-                regions = self._regions.encode(feature_maps, map_rows, boxes)
+                seen = {
+                    "regions": self._regions.encode(feature_maps, map_rows, boxes),
+                    "words": words[pairs],
+                    "features": weighed.features[*pairs.T],
+                }
                 logits, related, present, attention = self._head.run(
                     maps=feature_maps,
                     map_rows=map_rows,
                     boxes=boxes,
-                    regions=regions,
-                    features=weighed.features[*pairs.T],
-                    words=words[pairs],
                     labels=scene.labels[pairs],
+                    **seen,
                     **asked,
                 )
             shares = (present * related if scene.pairs is None else present).clip(max=1)
             weights = weighed.weights[rows] * shares
-            return Reading(rows, weights, logits, regions, words[pairs], attention)
+            return Reading(rows, weights, logits, seen, attention)
 
         return weighed, read
 
