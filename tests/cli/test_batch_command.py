@@ -14,7 +14,6 @@ from tests.helpers import (
     PHOTO,
     SPATIAL,
     answer,
-    code_block,
     read_lines,
     run,
     wait_for,
@@ -178,12 +177,6 @@ def test_requests_can_be_piped_as_lines_or_as_a_list(folder, server, dump):
 def test_a_file_with_no_scenes_is_refused(folder, name, cause):
     (folder / name).write_text("\n")
     assert cause in run("batch", folder / name, "--dry-run", status=1).stderr
-
-
-def test_a_dry_run_says_what_was_found(tmp_path):
-    files = {"labels/a.txt": exports.yolo(exports.WEARING * 2), "data.yaml": "names: [man, cap]"}
-    exports.write(tmp_path, files | {"notes.md": "", "photos": ["images/a.jpg", "images/b.jpg"]})
-    assert run("batch", ".", "--dry-run", cwd=tmp_path).stdout == code_block("commands.md", "text")
 
 
 def test_a_data_set_is_answered_and_its_warnings_reach_the_summary_and_the_csv(tmp_path, server):

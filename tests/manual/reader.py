@@ -21,6 +21,7 @@ from tests.servers import serving
 ADDRESS = "http://127.0.0.1:8000"
 SHARED_SERVERS = {(): "server", ("--detector",): "detector_server"}
 """The fixtures that stand for `relatum serve` with these options."""
+VARIABLES = {"RELATUM_DEVICE": "cpu", "COLUMNS": "100"}
 TOLERANCE = 0.05
 """Shown scores are rounded, and INT8 kernels differ a little between processors."""
 DECIMAL = r"-?\d+\.\d+"
@@ -96,7 +97,7 @@ class Reader:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT if with_errors else None,
             encoding="utf-8",
-            env=os.environ | {"PATH": path, "RELATUM_URL": self._url, "COLUMNS": "100"},
+            env=os.environ | VARIABLES | {"PATH": path, "RELATUM_URL": self._url},
         )
         assert done.returncode == 0, f"{script}\ngave\n{done.stdout}"
         return done.stdout
