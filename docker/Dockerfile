@@ -13,14 +13,15 @@ COPY pyproject.toml README.md LICENSE /src/
 COPY service /src/service
 COPY model_export /src/model_export
 RUN /opt/relatum/bin/pip install --no-cache-dir --no-deps /src \
-    && RELATUM_CACHE=/opt/relatum/cache /opt/relatum/bin/relatum fetch --detector \
+    && RELATUM_CACHE=/opt/relatum/cache /opt/relatum/bin/relatum fetch --detector --device ${DEVICE} \
     && mkdir /opt/state \
     && chmod -R a+rX /opt/relatum
 
 FROM ${BASE}
 ARG DEVICE=cpu
 COPY --from=build /opt/relatum /opt/relatum
-# Camera memory is kept here, if a bundle has it. Nothing else is ever written.
+# Camera memory is kept here, if a bundle has it. Nothing else is ever written,
+# but for the workers' counts in /dev/shm.
 COPY --from=build --chown=10001:10001 /opt/state /var/lib/relatum
 ENV PATH=/opt/relatum/bin:/usr/local/bin:/usr/bin:/bin \
     PYTHONDONTWRITEBYTECODE=1 \

@@ -8,7 +8,8 @@ services:
       dockerfile: docker/Dockerfile
     # Loopback only. Set RELATUM_API_KEY before you open it to other machines.
     ports: ["127.0.0.1:8000:8000"]
-    environment: [RELATUM_API_KEY]
+    # Without RELATUM_WORKERS, their number follows the cores and memory that the container has.
+    environment: [RELATUM_API_KEY, RELATUM_WORKERS]
     volumes: ["cameras:/var/lib/relatum"]
     read_only: true
     cap_drop: [ALL]

@@ -11,6 +11,7 @@ from tests.servers import serving
 pytest.register_assert_rewrite("tests.helpers")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+os.environ.setdefault("RELATUM_WORKERS", "1")  # Or it would depend on the machine.
 
 
 @pytest.fixture(scope="session")

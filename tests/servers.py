@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +26,14 @@ class Server:
 
     def megabytes(self) -> float:
         return psutil.Process(self.process.pid).memory_info().rss / 1e6
+
+    def shared_megabytes(self) -> float:
+        """With its workers, and each page that they share counted once. Linux only."""
+        return sum(one.memory_full_info().pss for one in self.family()) / 1e6
+
+    def family(self) -> list[psutil.Process]:
+        root = psutil.Process(self.process.pid)
+        return [root, *root.children(recursive=True)]
 
     def reset_peak(self) -> None:
         Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
@@ -56,7 +64,7 @@ def running(
             server.seconds_to_ready = time.perf_counter() - start
             yield server
         finally:
-            _stop(process)
+            _stop(server)
 
 
 @contextmanager
@@ -93,11 +101,14 @@ def _wait_until_ready(server: Server, path: str, seconds: float = 600) -> None:
     raise RuntimeError(f"The server did not start:\n{server.log.read_text()[-4000:]}")
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    if process.poll() is not None:
+def _stop(server: Server) -> None:
+    if server.process.poll() is not None:
         return
-    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-    process.terminate()
-    for survivor in psutil.wait_procs(family, timeout=10)[1]:
-        survivor.kill()
-    process.wait()
+    family = server.family()
+    server.process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        server.process.wait(10)
+    for survivor in family:
+        with suppress(psutil.NoSuchProcess):
+            survivor.kill()
+    server.process.wait()

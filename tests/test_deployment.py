@@ -72,10 +72,17 @@ def test_prometheus_scrapes_the_pods_port_with_the_pods_key():
     pod = yaml.safe_load((KUBERNETES / "deployment.yaml").read_text())["spec"]["template"]
     monitor = yaml.safe_load((KUBERNETES / "prometheus/monitor.yaml").read_text())["spec"]
     (container,), (scrape,) = pod["spec"]["containers"], monitor["podMetricsEndpoints"]
-    secrets = {item["name"]: item["valueFrom"]["secretKeyRef"] for item in container["env"]}
+    variables = {item["name"]: item for item in container["env"]}
     assert monitor["selector"]["matchLabels"] == pod["metadata"]["labels"]
     assert scrape["port"] == container["ports"][0]["name"]
-    assert scrape["authorization"]["credentials"] == secrets["RELATUM_API_KEY"]
+    assert (
+        scrape["authorization"]["credentials"]
+        == variables["RELATUM_API_KEY"]["valueFrom"]["secretKeyRef"]
+    )
+    assert (
+        int(variables["RELATUM_WORKERS"]["value"])
+        == container["resources"]["limits"]["nvidia.com/gpu"]
+    )
 
 
 @full_run_only
@@ -156,6 +163,7 @@ def test_the_image_serves_offline_as_a_non_root_user_who_can_write_nothing(build
         f"--env=RELATUM_PORT={port}",
         "--env=RELATUM_HOST=127.0.0.1",
         "--env=RELATUM_DETECTOR=true",
+        "--env=RELATUM_WORKERS=2",
         container,
         "--",
     ]

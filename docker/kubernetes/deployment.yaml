@@ -30,6 +30,8 @@ spec:
             - name: RELATUM_API_KEY
               valueFrom:
                 secretKeyRef: { name: relatum, key: api-key }
+            # Each worker takes a GPU, so keep this equal to the nvidia.com/gpu below.
+            - { name: RELATUM_WORKERS, value: "1" }
             # The Redis in cameras/. A file in each pod would give a camera several memories.
             - name: RELATUM_MEMORY
               valueFrom:

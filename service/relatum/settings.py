@@ -1,5 +1,6 @@
 """Every setting. Options, `RELATUM_` variables, Ray and `Predictor` all fill this one object."""
 
+import math
 import os
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -35,7 +36,7 @@ class Settings(BaseSettings, Limits):
         default=None, description="Of the encoders: int8 on the CPU and fp16 on CUDA by default."
     )
     threads: int | None = Field(
-        default=None, gt=0, description="For the encoders: every usable core by default."
+        default=None, gt=0, description="For the encoders, in all: every usable core by default."
     )
     gpu_memory: float = Field(
         default=GPU_MEMORY, gt=0, description="GiB that all weights and tensors on a GPU may take."
@@ -51,6 +52,13 @@ class Settings(BaseSettings, Limits):
 
     host: str = Field(default="127.0.0.1", description="0.0.0.0 listens to other machines too.")
     port: int = Field(default=8000, ge=0, le=65535, description="The port.")
+    workers: int | None = Field(
+        default=None,
+        gt=0,
+        le=256,
+        description="Processes that answer. By default one for every four cores, or for every "
+        "core if no model reads photos, up to 8; one on CUDA.",
+    )
     api_key: SecretStr | None = Field(
         default=None, description="Callers must send it as a bearer token."
     )
@@ -75,6 +83,11 @@ class Settings(BaseSettings, Limits):
     @property
     def limits(self) -> Limits:
         return Limits(**self.model_dump(include=set(Limits.model_fields)))
+
+    @property
+    def seconds_to_drain(self) -> int:
+        """A server that is told to stop has this long to answer what it has accepted."""
+        return math.ceil(self.deadline) + 5
 
     def bearer_key(self) -> str | None:
         """A key that is set but empty is a mistake, and must not open the server."""

@@ -8,6 +8,8 @@ import httpx
 import pytest
 from starlette.testclient import TestClient
 
+from relatum.budget import Budget
+from relatum.errors import DeadlineExceeded
 from relatum.http.app import create_app
 from relatum.settings import Settings
 from tests.helpers import (
@@ -111,12 +113,31 @@ def test_a_request_stops_at_its_deadline():
         serving(*ONLY, "--deadline", 0.5) as server,
         httpx.Client(base_url=server.url, timeout=60) as http,
     ):
-        assert problem(post(http, SLOW), 504)["code"] == "deadline_exceeded"
+        late = problem(post(http, SLOW), 504)
+        assert late["code"] == "deadline_exceeded"
+        assert "cat-fast" not in late["detail"]
         first, second = post(http, {"items": [SPATIAL, SLOW]}, path=f"{PATH}/batch").json()["items"]
         assert first["triplets"]
         assert second["error"]["status"] == 504
         with connected(server, "Content-Length: 1000", b"{") as connection:
             assert connection.recv(12) == b"HTTP/1.1 504"
+
+
+@pytest.mark.parametrize(
+    ("seconds", "crops", "advice"),
+    [
+        ({}, 0, "server is busy"),
+        ({"queue": 9, "backbone": 1}, 5, "server is busy"),
+        ({"backbone": 9, "pairs": 1}, 1, "server is busy"),
+        ({"backbone": 9, "pairs": 1}, 5, "Lower top_k"),
+        ({"pairs": 9}, 0, "fewer objects"),
+        ({"text": 9, "backbone": 1}, 1, "uncommon labels"),
+        ({"decode": 9}, 0, "smaller photo"),
+    ],
+)
+def test_a_deadlines_advice_follows_where_the_time_went(seconds, crops, advice):
+    with pytest.raises(DeadlineExceeded, match=advice):
+        Budget(deadline=0, seconds=seconds, crops_computed=crops).check()
 
 
 def test_sigterm_drains_what_was_accepted():

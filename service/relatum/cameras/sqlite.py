@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from time import monotonic, sleep
 
 import numpy as np
 
@@ -25,6 +26,8 @@ CREATE TABLE IF NOT EXISTS frames (
 ) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT_VERSION};
 """
+_PATIENCE = 10
+"""Seconds to wait for another process that has the file."""
 _BANK = "FROM frames WHERE camera = ? AND term = ?"
 _FIRST = "ORDER BY time, frame LIMIT 1"
 
@@ -35,7 +38,7 @@ class SqliteStore:
         self._lock = threading.Lock()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(path, timeout=10, check_same_thread=False)
+            self._db = sqlite3.connect(path, timeout=_PATIENCE, check_same_thread=False)
             if self._db.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
                 raise SetupError(
                     f"A newer release wrote the camera memory {path}. Upgrade Relatum."
@@ -72,8 +75,11 @@ class SqliteStore:
             found = db.execute("DELETE FROM cameras WHERE camera = ?", (camera,)).rowcount > 0
             db.commit()
             # Until it is emptied, the write-ahead log holds the pages as they were.
-            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                raise StoreError("Another program is reading camera memory. Delete it again.")
+            deadline = monotonic() + _PATIENCE
+            while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if monotonic() > deadline:
+                    raise StoreError("Another program is reading camera memory. Delete it again.")
+                sleep(0.02)  # SQLite waits for readers, but not for another checkpoint.
             return found
 
     def close(self) -> None:

@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 
 from relatum import __version__
+from relatum.http.board import Board
 from relatum.http.gate import Gate
 from relatum.http.heap import share_one_heap, trim_when
 from relatum.http.metrics import Metrics
@@ -20,22 +21,27 @@ from relatum.predictor import Predictor
 from relatum.settings import Settings
 
 
+def warm_predictor(settings: Settings) -> Predictor:
+    """One whose models have all answered a request."""
+    share_one_heap()
+    predictor = Predictor(settings)
+    predictor.warm_up()
+    return predictor
+
+
 def create_app(
-    settings: Settings | None = None, load: Callable[[Settings], Predictor] = Predictor
+    settings: Settings | None = None,
+    load: Callable[[Settings], Predictor] = warm_predictor,
+    board: Board | None = None,
 ) -> FastAPI:
     """The app's factory. `load` is called as the app starts, in the process that will serve."""
-    settings, metrics = settings or Settings.read(), Metrics()
-    key = settings.bearer_key()
+    settings, board = settings or Settings.read(), board or Board.alone()
+    key, metrics = settings.bearer_key(), Metrics(board)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        share_one_heap()
         with load(settings) as predictor:
-            predictor.warm_up()
-            app.state.service = service = Service(predictor)
-            for lane in service.lanes:
-                metrics.queue_depth.labels(lane.name).set_function(partial(getattr, lane, "depth"))
-            metrics.body_bytes.set_function(lambda: service.memory.held)
+            app.state.service = service = Service(predictor, board)
             for batcher in predictor.batchers:
                 batcher.on_batch = metrics.batch_size.observe
             trimming = asyncio.create_task(trim_when(service.is_idle))

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import io
+import math
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from relatum.errors import (
     quote,
     suggest,
 )
+from relatum.http.board import Count
 from relatum.settings import Settings
 
 SMALL_BYTES = 65_536
@@ -41,20 +43,20 @@ _COSTLESS = bytes(set(range(256)) - set(b"".join(_PARSING_COST)))
 class Body:
     json: bytes
     image: bytes | None = None
-    only_if_light: bool = False
-    """It is being tried on the thread for quick work."""
+    most_work: float = math.inf
+    """It is being tried where only this much may be done."""
 
 
 class BodyMemory:
     """The bytes of all requests and replies in flight. Only the event loop changes `held`."""
 
-    def __init__(self, *limits: int) -> None:
-        self.held, self._largest = 0, max(limits)
+    def __init__(self, held: Count, *limits: int) -> None:
+        self.held, self._largest = held, max(limits)
 
     def check_room(self, size: int, to_come: int) -> None:
         """Large bodies may fill only two thirds, so that they cannot shut ordinary photos out."""
         room = (4 if size > self._largest / 8 else 6) * self._largest
-        if size > SMALL_BYTES and self.held + to_come > room:
+        if size > SMALL_BYTES and self.held.total + to_come > room:
             raise Overloaded("Too many large bodies are in memory. Wait for Retry-After.")
 
 
@@ -85,7 +87,7 @@ class BodyReader:
                 if received % _LEAST_PROGRESS + len(chunk) >= _LEAST_PROGRESS:
                     timeout.reschedule(asyncio.get_running_loop().time() + patience())
                 received += len(chunk)
-                self._memory.held += len(chunk)
+                self._memory.held.own += len(chunk)
                 yield chunk
 
         self._check_size(declared, declared)
@@ -95,7 +97,7 @@ class BodyReader:
                     body = await _read(request, chunks(timeout))
             yield body
         finally:
-            self._memory.held -= received
+            self._memory.held.own -= received
 
     def checked(self, json: bytes) -> bytes:
         """Refuse JSON that would take more memory to parse than any valid request does."""

@@ -13,6 +13,23 @@ _MOST_HEADER_BYTES = 65_536
 _MOST_PIPELINED = 256
 
 
+class _Joining:
+    """Sends an answer's headers and body in one system call. Such a reply always has a body."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head = transport, b""
+        self.close, self.is_closing = transport.close, transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._transport.writelines([self._head, data])
+            self._head = b""
+        elif data.startswith(b"HTTP/1.1 200"):
+            self._head = data
+        else:
+            self._transport.write(data)
+
+
 class Connection(HttpToolsProtocol):
     """It hangs up on a caller who stalls outside the app's sight. `bodies.py` watches uploads."""
 
@@ -42,6 +59,8 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._on_progress()
         super().on_headers_complete()
+        if self.scope["method"] == "POST":
+            self.cycle.transport = _Joining(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._on_progress()

@@ -10,26 +10,53 @@ from starlette.types import Receive
 
 from relatum.budget import Budget
 from relatum.errors import Overloaded
+from relatum.http.board import Count
 
 T = TypeVar("T")
+
+_FULL = "The queue is full (max_queue). Wait for Retry-After, and try again."
 
 
 class Lane:
     """Only the event loop's thread calls these methods."""
 
-    def __init__(self, name: str, threads: int, capacity: int) -> None:
-        self.name = name
-        self.depth = 0
-        self._capacity = capacity
+    def __init__(self, name: str, threads: int, capacity: int, depth: Count) -> None:
+        self.depth, self._capacity = depth, capacity
         self._threads = ThreadPoolExecutor(threads, name)
 
     def check_room(self) -> None:
-        if self.depth >= self._capacity:
-            raise Overloaded("The queue is full (max_queue). Wait for Retry-After, and try again.")
+        if self.depth.total >= self._capacity:
+            raise Overloaded(_FULL)
+
+    def _join(self) -> None:
+        """It counts itself before it looks, so two workers never both take the last place."""
+        self.depth.own += 1
+        if self.depth.total > self._capacity:
+            self.depth.own -= 1
+            raise Overloaded(_FULL)
+
+    async def run_here(self, work: Callable[[], T], budget: Budget) -> T:
+        """Run `work` on the event loop. It must take little longer than handing it over would."""
+        queued = monotonic()
+        self._join()
+        try:
+            await asyncio.sleep(0)  # Calls that arrived with it are admitted or refused first.
+            budget.seconds["queue"] = monotonic() - queued
+            result = work()
+            await asyncio.sleep(0)  # Doing theirs before any reply suits the CPU's caches.
+            return result
+        finally:
+            self.depth.own -= 1
 
     async def run(self, work: Callable[[], T], budget: Budget, receive: Receive) -> T:
         """Run `work` on a thread, and give it up if the caller leaves or the deadline passes."""
-        self.check_room()
+        self._join()
+        try:
+            return await self._on_a_thread(work, budget, receive)
+        finally:
+            self.depth.own -= 1
+
+    async def _on_a_thread(self, work: Callable[[], T], budget: Budget, receive: Receive) -> T:
         # A thread pool holds cancelled work until its turn, so the body is let go by hand.
         queued, pending = monotonic(), [work]
 
@@ -48,7 +75,6 @@ class Lane:
 
         watcher = loop.create_task(watch_caller(result.cancel))
         timer = loop.call_later(budget.deadline - queued + _GRACE_SECONDS, result.cancel)
-        self.depth += 1
         try:
             return await result
         except asyncio.CancelledError:
@@ -56,7 +82,6 @@ class Lane:
             budget.cancelled = True
             raise
         finally:
-            self.depth -= 1
             pending.clear()
             watcher.cancel()
             timer.cancel()

@@ -4,6 +4,10 @@ import json
 import logging
 from datetime import UTC, datetime
 
+from relatum.contract import ModelInfo
+
+log = logging.getLogger(__name__)
+
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
@@ -22,4 +26,10 @@ def log_as_json() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(handlers=[handler], force=True)
+    logging.getLogger("relatum").setLevel(logging.INFO)
     logging.captureWarnings(True)
+
+
+def log_models(models: list[ModelInfo]) -> None:
+    for model in models:
+        log.info("Serving %s on %s in %s.", model.name, model.device, model.precision)

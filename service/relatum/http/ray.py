@@ -57,7 +57,7 @@ def build(arguments: Arguments) -> serve.Application:
         num_replicas=arguments.replicas,
         max_ongoing_requests=settings.max_queue,
         max_queued_requests=settings.max_queue * arguments.replicas,
-        graceful_shutdown_timeout_s=settings.deadline + 5,
+        graceful_shutdown_timeout_s=settings.seconds_to_drain,
         ray_actor_options={
             "num_cpus": arguments.cores,
             "num_gpus": int(arguments.device == "cuda"),

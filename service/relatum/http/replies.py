@@ -60,10 +60,10 @@ class Reply(HttpResponse):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if len(self.body) <= SMALL_BYTES:
             return await super().__call__(scope, receive, send)
-        self._memory.held += len(self.body)
+        self._memory.held.own += len(self.body)
         try:
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             await send({"type": "http.response.body", "body": self.body, "more_body": True})
             return await send({"type": "http.response.body"})  # This waits for the rest to go.
         finally:
-            self._memory.held -= len(self.body)
+            self._memory.held.own -= len(self.body)

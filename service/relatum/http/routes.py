@@ -100,16 +100,15 @@ async def forget_camera(request: Request, id: str) -> Response:
 
 async def health(request: Request) -> Response:
     """The port opens only after every model has run. This fails if the device does."""
-    if not _service(request).predictor.healthy:
+    if not _service(request).healthy:
         raise DeviceError("The inference device has failed. Restart the server.")
     return JSONResponse({"status": "ok"})
 
 
 async def metrics(request: Request) -> Response:
     """Prometheus metrics."""
-    return Response(
-        generate_latest(request.app.state.metrics.registry), media_type=CONTENT_TYPE_LATEST
-    )
+    text = await run_in_threadpool(generate_latest, request.app.state.metrics.registry)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
 def add_routes(app: FastAPI) -> None:

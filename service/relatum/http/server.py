@@ -2,29 +2,38 @@
 
 import gc
 import logging
-import math
 import signal
+from contextlib import suppress
 from functools import partial
 
 import uvicorn
 
-from relatum.http.app import create_app
+from relatum.http.app import create_app, warm_predictor
+from relatum.http.board import Board
 from relatum.http.connection import Connection
+from relatum.http.logs import log_models
 from relatum.predictor import Predictor
+from relatum.settings import Settings
 
-log = logging.getLogger(__name__)
 
-
-def serve(predictor: Predictor) -> None:
+def serve(settings: Settings) -> None:
     """On SIGTERM or Ctrl+C, stop listening, finish what was accepted, and return."""
-    settings = predictor.settings
-    for model in predictor.describe():
-        log.info("Serving %s on %s in %s.", model.name, model.device, model.precision)
+    predictor = warm_predictor(settings)
+    log_models(predictor.describe())
     logging.getLogger("uvicorn.error").setLevel(logging.INFO)
+    with suppress(KeyboardInterrupt):
+        uvicorn.Server(configure(predictor, Board.alone())).run()
+
+
+def configure(predictor: Predictor, board: Board) -> uvicorn.Config:
+    """Make this process ready to serve."""
+    settings = predictor.settings
+    app = create_app(settings, lambda _: predictor, board)
+    gc.enable()
     gc.freeze()  # What is loaded by now stays, so the collector need not walk it again.
     signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again after draining.
-    uvicorn.run(
-        create_app(settings, lambda _: predictor),
+    return uvicorn.Config(
+        app,
         host=settings.host,
         port=settings.port,
         http=partial(Connection, settings),  # type: ignore[arg-type]
@@ -33,6 +42,7 @@ def serve(predictor: Predictor) -> None:
         server_header=False,
         proxy_headers=False,
         ws="none",
+        workers=1,
         timeout_keep_alive=75,
-        timeout_graceful_shutdown=math.ceil(settings.deadline) + 5,
+        timeout_graceful_shutdown=settings.seconds_to_drain,
     )

@@ -1,8 +1,8 @@
 """Takes a call from the event loop to a worker thread, and does its work there."""
 
+import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
 
 from starlette.requests import Request as HttpRequest
 
@@ -10,6 +10,7 @@ from relatum.budget import Budget
 from relatum.contract import Request, Response, parse, parse_request
 from relatum.contract.problem import BatchRequest, Failure, id_of
 from relatum.errors import Cancelled, InvalidRequest, LimitExceeded
+from relatum.http.board import Board
 from relatum.http.bodies import SMALL_BYTES, Body, BodyMemory, BodyReader
 from relatum.http.lanes import Lane
 from relatum.http.preview import SIZE_HEADER, preview_jpeg
@@ -26,35 +27,52 @@ LIGHT_TRIPLETS = 4000
 
 Such work has one thread: more only contend for the interpreter, and answer fewer calls.
 """
+INSTANT_TRIPLETS, INSTANT_BYTES = 250, 8192
+"""A scene this small takes a millisecond or two, so the event loop answers it itself."""
 _PAIRS_TO_A_TRIPLET = 10
 """Weighing this many pairs takes about as long as writing one triplet."""
+_PREDICATES = 100
+"""About as many as a model offers."""
 
 
-class _NotLight(Exception):
+class _TooMuch(Exception):
     """A small body turned out to ask for much."""
 
 
 class Service:
-    def __init__(self, predictor: Predictor) -> None:
+    def __init__(self, predictor: Predictor, board: Board) -> None:
         self.predictor, settings = predictor, predictor.settings
-        self._limits = predictor.limits
-        self.memory = BodyMemory(settings.max_body_bytes, settings.max_answer_bytes)
+        self._limits, self._board = predictor.limits, board
+        self.memory = BodyMemory(
+            board.body_bytes, settings.max_body_bytes, settings.max_answer_bytes
+        )
         self._bodies = BodyReader(settings, self.memory)
-        self._photos = Lane("photos", PHOTO_THREADS[predictor.runtime.device], settings.max_queue)
-        self._light = Lane("light", 1, 8 * settings.max_queue)
+        threads = PHOTO_THREADS[predictor.runtime.device]
+        self._photos = Lane("photos", threads, settings.max_queue, board.photos)
+        self._light = Lane("light", 1, 8 * settings.max_queue, board.light)
         self.lanes = (self._photos, self._light)
 
+    @property
+    def healthy(self) -> bool:
+        """Of every worker, since a check reaches only one."""
+        return self.predictor.healthy and not self._board.unhealthy.total
+
     def is_idle(self) -> bool:
-        return not any(lane.depth for lane in self.lanes)
+        return not any(lane.depth.own for lane in self.lanes)
 
     async def call(self, request: HttpRequest, work: Callable[[Body, Budget], Reply]) -> Reply:
         budget: Budget = request.scope["budget"]
         if int(request.headers.get("content-length", 0)) > SMALL_BYTES:
             self._photos.check_room()  # Refuse before the upload, not after it.
         async with self._bodies.reading(request, budget.deadline) as body:
-            if body.image is None and len(body.json) <= SMALL_BYTES:
-                light = replace(body, only_if_light=True)
-                with suppress(_NotLight):
+            size = len(body.json) if body.image is None else math.inf
+            if size <= INSTANT_BYTES and work == self.predict:
+                instant = Body(body.json, most_work=INSTANT_TRIPLETS)
+                with suppress(_TooMuch):
+                    return await self._light.run_here(lambda: work(instant, budget), budget)
+            if size <= SMALL_BYTES:
+                light = Body(body.json, most_work=LIGHT_TRIPLETS)
+                with suppress(_TooMuch):
                     return await self._light.run(
                         lambda: work(light, budget), budget, request.receive
                     )
@@ -121,13 +139,17 @@ def _item(item: object, budget: Budget) -> Request | Failure:
 
 
 def _check_lane(body: Body, requests: Iterable[Request]) -> None:
-    if body.only_if_light and sum(map(_work, requests)) > LIGHT_TRIPLETS:
-        raise _NotLight
+    if sum(map(_work, requests)) > body.most_work:
+        raise _TooMuch
 
 
 def _work(request: Request) -> float:
     """The most that a request can take, as a number of triplets."""
     if request.image is not None:
-        return float("inf")
+        return math.inf
     pairs = len(request.objects or ()) ** 2
-    return pairs / _PAIRS_TO_A_TRIPLET + min(request.top_k, pairs * request.predicates_per_pair)
+    each, weighing = request.predicates_per_pair, pairs / _PAIRS_TO_A_TRIPLET
+    if request.find:  # It may score every pair, and try each pattern on it.
+        each = sum(1 if pattern.predicate else _PREDICATES for pattern in request.find)
+        weighing *= 5 + len(request.find) / 10
+    return weighing + min(request.top_k, pairs * each)
