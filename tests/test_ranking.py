@@ -32,9 +32,9 @@ class Remembering(ImageEncoder):
         super().__init__(*arguments)
         self.seen = {}
 
-    def maps(self, image, windows, budget):
-        if (key := (image.shape, windows.tobytes())) not in self.seen:
-            self.seen[key] = super().maps(image, windows, budget)
+    def maps(self, cuts, budget):
+        if (key := tuple((image.shape, *window) for image, window in cuts)) not in self.seen:
+            self.seen[key] = super().maps(cuts, budget)
         return self.seen[key]
 
 

@@ -1,15 +1,16 @@
 """Feature maps from the serving code, cached crop by crop so that work resumes."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from relatum.arrays import Floats, Indices, Pixels
+from relatum.arrays import Floats, Pixels
 from relatum.budget import Budget
 from relatum.bundle.bundle import Bundle
 from relatum.bundle.hub import Hub
-from relatum.encoders.image import WHOLE, FeatureMaps, ImageEncoder
+from relatum.encoders.image import WHOLE, Cut, FeatureMaps, ImageEncoder
 from relatum.encoders.shared import Encoders
 from relatum.runtime.session import Precision, Runtime, Tensor
 from relatum.scene.boxes import FRAME
@@ -30,13 +31,14 @@ class CachedEncoder(ImageEncoder):
         name = digest(pixels.shape, hashlib.sha256(pixels.tobytes()).digest())
         return self._folder / name, super().upload(pixels)
 
-    def crops(self, image: Tensor, windows: Indices) -> Tensor:
-        return self._on_host(super().crops(image[1], windows), len(windows))
+    def crops(self, cuts: Sequence[Cut]) -> Tensor:
+        bare = [Cut(image, window) for (_, image), window in cuts]
+        return self._on_host(super().crops(bare), len(cuts))
 
-    def maps(self, image: Tensor, windows: Indices, budget: Budget) -> Tensor:
-        paths: list[Path] = [image[0] / "{}_{}_{}_{}.npy".format(*window) for window in windows]
+    def maps(self, cuts: Sequence[Cut], budget: Budget) -> Tensor:
+        paths: list[Path] = [image[0] / "{}_{}_{}_{}.npy".format(*box) for image, box in cuts]
         if missing := [row for row, path in enumerate(paths) if not path.exists()]:
-            maps = self._on_host(super().maps(image, windows[missing], budget), len(missing))
+            maps = self._on_host(super().maps([cuts[row] for row in missing], budget), len(missing))
             for row, one in zip(missing, maps, strict=True):
                 with replacing(paths[row]) as scratch:
                     np.save(scratch, one.astype(np.float16))

@@ -6,8 +6,10 @@ The bundle's graphs do the cropping and normalising, so this serves any image ne
 from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from relatum.arrays import Floats, Indices, Pixels
 from relatum.budget import Budget
@@ -16,7 +18,7 @@ from relatum.encoders.shared import Encoders
 from relatum.errors import LimitExceeded
 from relatum.runtime.batcher import Batcher, Work
 from relatum.runtime.session import Tensor
-from relatum.scene.boxes import FRAME, whole_pixels
+from relatum.scene.boxes import FRAME, sides, whole_pixels
 from relatum.scene.photo import Photo
 
 BATCH_SIZES = {"cpu": (1,), "cuda": (1, 2, 4, 8, 12, 16, 32, 64)}
@@ -25,6 +27,13 @@ ROUND_SIZES = {"cpu": 1, "cuda": 16}
 """Crops that a request computes before it checks again which ones can still matter."""
 WHOLE = np.ones(2)
 """The width and height of the frame."""
+
+
+class Cut(NamedTuple):
+    image: Tensor
+    """From `ImageEncoder.upload`."""
+    window: Indices
+    """`xyxy`, in its pixels."""
 
 
 class ImageEncoder:
@@ -47,16 +56,18 @@ class ImageEncoder:
         """Put RGB `[height, width, 3]` on the device, for `maps` to crop."""
         return self._upload.keep(pixels=pixels)
 
-    def crops(self, image: Tensor, windows: Indices) -> Tensor:
-        """Normalised crops `[n, 3, size, size]` of `windows` `[n, 4]`, in the image's pixels."""
-        return self._joined(self._crop.keep(image=image, start=w[:2], end=w[2:]) for w in windows)
+    def crops(self, cuts: Sequence[Cut]) -> Tensor:
+        """Normalised crops `[n, 3, size, size]`."""
+        return self._joined(
+            self._crop.keep(image=image, start=w[:2], end=w[2:]) for image, w in cuts
+        )
 
-    def maps(self, image: Tensor, windows: Indices, budget: Budget) -> Tensor:
-        """Feature maps `[n, channels, cells, cells]` of up to `round_size` windows."""
+    def maps(self, cuts: Sequence[Cut], budget: Budget) -> Tensor:
+        """Feature maps `[n, channels, cells, cells]` of up to `round_size` cuts."""
         with budget.stage("crop"):
-            crops = self.crops(image, windows)
+            crops = self.crops(cuts)
         with budget.stage("backbone"):
-            return self.batcher.submit(crops, len(windows), budget)
+            return self.batcher.submit(crops, len(cuts), budget)
 
     def _joined(self, batches: Iterable[Tensor]) -> Tensor:
         return reduce(lambda a, b: self._join.keep(a=a, b=b), batches)
@@ -77,10 +88,11 @@ class ImageEncoder:
 
 
 class FeatureMaps:
-    """One request's photo as an encoder sees it: decoded and uploaded once, on demand.
+    """One request's photo as an encoder sees it: decoded and uploaded on demand.
 
     Windows are `xyxy` fractions of the frame. `finest` is the least width and height that any
-    will have, which says how finely the photo has to be decoded.
+    will have, which says how finely the photo may have to be decoded. A window is cut from the
+    photo halved as often as its size allows, whichever other windows are read.
     """
 
     def __init__(
@@ -89,7 +101,9 @@ class FeatureMaps:
         self.round_size = encoder.round_size
         self.computed = 0
         self._photo, self._encoder, self._budget, self._finest = photo, encoder, budget, finest
-        self._images: dict[int, tuple[Tensor, tuple[int, int]]] = {}
+        self._pixels: dict[tuple[int, int], Pixels] = {}
+        self._images: dict[tuple[int, int], Tensor] = {}
+        """Both by the halvings that the photo was decoded at, and those that it has now."""
 
     @cached_property
     def frame(self) -> Tensor:
@@ -104,23 +118,39 @@ class FeatureMaps:
 
     def crops(self, windows: Floats) -> Tensor:
         """What the encoder is given for these windows, for training it."""
-        image, size = self._image(self._finest)
-        return self._encoder.crops(image, whole_pixels(windows, size))
+        return self._encoder.crops([self._cut(window, self._finest) for window in windows])
 
     def _compute(self, windows: Floats, finest: Floats) -> Tensor:
-        image, size = self._image(finest)
+        with self._budget.stage("decode"):
+            cuts = [self._cut(window, finest) for window in windows]
         self.computed += len(windows)
         self._budget.crops_computed += len(windows)
-        return self._encoder.maps(image, whole_pixels(windows, size), self._budget)
+        return self._encoder.maps(cuts, self._budget)
 
-    def _image(self, finest: Floats) -> tuple[Tensor, tuple[int, int]]:
-        width, height = self._encoder.crop_size / finest
-        if (halvings := self._photo.halvings((width, height))) not in self._images:
-            with self._budget.stage("decode"):
-                pixels = self._photo.pixels(at_least=(width, height))
-                size = pixels.shape[1], pixels.shape[0]
-                self._images[halvings] = self._encoder.upload(pixels), size
-        return self._images[halvings]
+    def _cut(self, window: Floats, finest: Floats) -> Cut:
+        decoded = self._halvings(finest)
+        own = max(decoded, self._halvings(sides(window)))
+        # A JPEG is far quicker to decode small, and most windows need no more than this.
+        if self._photo.is_jpeg and own + 1 >= (coarse := self._halvings(WHOLE / 2)):
+            decoded = max(decoded, coarse)
+        key = decoded, max(decoded, own)
+        height, width, _ = self._halved(*key).shape
+        if key not in self._images:
+            self._images[key] = self._encoder.upload(self._halved(*key))
+        return Cut(self._images[key], whole_pixels(window, (width, height)))
+
+    def _halvings(self, size: Floats) -> int:
+        width, height = self._encoder.crop_size / size.clip(min=1e-6)
+        return self._photo.halvings((width, height))
+
+    def _halved(self, decoded: int, halvings: int) -> Pixels:
+        if (key := (decoded, halvings)) not in self._pixels:
+            self._pixels[key] = (
+                self._photo.halved(decoded)
+                if halvings == decoded
+                else np.asarray(Image.fromarray(self._halved(decoded, halvings - 1)).reduce(2))
+            )
+        return self._pixels[key]
 
 
 class WindowReader:
@@ -165,5 +195,5 @@ class WindowReader:
             raise LimitExceeded(
                 "model",
                 f"The exact answer needs more than {self._max_crops} crops (max_crops). "
-                "Use the model 'cat-fast', lower top_k or raise min_score.",
+                "Lower top_k, raise min_score or send fewer boxes.",
             )

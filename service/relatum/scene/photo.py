@@ -87,7 +87,7 @@ class Photo:
         self._is_sound = False
         with _opened(self._file) as image:
             _check_size(image, max_pixels)
-            self._is_jpeg = image.format in ("JPEG", "MPO")
+            self.is_jpeg = image.format in ("JPEG", "MPO")
             self._is_progressive = "progressive" in image.info
             orientation = _orientation(image)
             self._turn = _UPRIGHT.get(orientation)
@@ -101,12 +101,15 @@ class Photo:
         The photo is halved for as long as its width and height stay `at_least` those given,
         and in any case until it fits `LONGEST_SIDE`.
         """
+        return self.halved(self.halvings(at_least))
+
+    def halved(self, times: int) -> Pixels:
         try:
-            pixels = self._decoded(self._file, at_least)
+            pixels = self._decoded(self._file, times)
         except InvalidRequest:
-            if not (self._is_jpeg and self._restore_end()):
+            if not (self.is_jpeg and self._restore_end()):
                 raise
-            pixels = self._decoded(self._file, at_least)
+            pixels = self._decoded(self._file, times)
         self._is_sound = True
         return pixels
 
@@ -120,8 +123,8 @@ class Photo:
         if not self._is_sound:
             self.pixels((32, 32))
 
-    def _decoded(self, file: bytes, at_least: tuple[float, float]) -> Pixels:
-        factor, whole = 2 ** self.halvings(at_least), self.size[0] * self.size[1]
+    def _decoded(self, file: bytes, halvings: int) -> Pixels:
+        factor, whole = 2**halvings, self.size[0] * self.size[1]
         # The result is copied about three times on its way to an array.
         with _DECODING.taking(whole + 3 * whole // factor**2), _opened(file) as image:
             small = reduced(image, file, factor)
@@ -131,8 +134,9 @@ class Photo:
         """Add a JPEG's end marker, if it lacks no more: then noise after it changes no pixel."""
         body = self._file.rstrip(b"\xff")
         ended, noisy = body + _JPEG_END, body + b"\xaa" * 16 + _JPEG_END * self._is_progressive
+        halvings = self.halvings(self.size)
         with suppress(InvalidRequest):
-            if np.array_equal(self._decoded(ended, self.size), self._decoded(noisy, self.size)):
+            if np.array_equal(self._decoded(ended, halvings), self._decoded(noisy, halvings)):
                 self._file = ended
                 return True
         return False

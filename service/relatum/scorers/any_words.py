@@ -28,7 +28,7 @@ from relatum.scene.windows import finest_of, plan_windows
 from relatum.scorers.boxes import PAIRS, WeighedPairs, weigh_pairs
 
 HEAD, TAUGHT = "head.onnx", "taught.onnx"
-FIRST_ROUND, LONGEST_ROUND = 16, 128
+FIRST_ROUND, LONGEST_ROUND = 48, 128
 """Pairs that are scored before ranking looks again at which ones can still matter."""
 
 SURE_LOGIT = 5.0
