@@ -36,10 +36,10 @@ def bundle(tmp_path):
     return write_bundle(tmp_path / "bundle", shipped.manifest, shipped.read_all()).folder
 
 
-def test_cuda_never_falls_back_and_auto_says_what_it_chose():
+def test_cuda_never_falls_back_and_auto_is_quiet_on_the_cpu_build():
     no_gpu = {"CUDA_VISIBLE_DEVICES": ""}
     assert "CUDA is not usable" in run("serve", "--device", "cuda", status=1, env=no_gpu).stderr
-    assert "auto chose cpu" in run(*PREDICT, env=no_gpu).stderr
+    assert run(*PREDICT, env=no_gpu).stderr == ""
 
 
 def test_an_empty_key_does_not_open_the_server():

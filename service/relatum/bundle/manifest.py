@@ -74,6 +74,8 @@ class ScorerSpec(BaseModel):
 class MemorySpec(Part):
     classes: list[str]
     """The labels that a box can be given; empty where only confidences are refined."""
+    names_only: bool = False
+    """Whether it learnt from true boxes alone, and so names boxes and leaves their confidences."""
 
 
 class Manifest(Part):

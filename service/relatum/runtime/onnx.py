@@ -47,9 +47,11 @@ def _onnxruntime() -> Any:
 def open_runtime(
     choice: DeviceChoice = "auto", threads: int | None = None, gpu_memory: float = GPU_MEMORY
 ) -> "OnnxRuntime":
-    """The runtime for a device. Only `auto` may settle for the CPU, and it says so."""
+    """The runtime for a device. Only `auto` may settle for the CPU, and a GPU build says so."""
     if choice == "cpu":
         return OnnxRuntime("cpu", threads)
+    if choice == "auto" and _CUDA not in _onnxruntime().get_available_providers():
+        return OnnxRuntime("cpu", threads)  # Installing the CPU build was the choice.
     try:
         runtime = _working_cuda(threads, gpu_memory)
     except DeviceError as error:
