@@ -180,7 +180,7 @@ def test_scores_depend_on_the_pixels(predictor, model):
 
 def test_too_many_crops_are_refused_and_never_approximated():
     with Predictor(only="cat", device="cpu", max_crops=2) as predictor:
-        with pytest.raises(LimitExceeded, match="cat-fast"):
+        with pytest.raises(LimitExceeded, match="Lower top_k"):
             predictor.predict(
                 {"objects": random_objects(12), "top_k": 50}, PHOTO, budget := Budget()
             )
