@@ -15,7 +15,7 @@ from relatum.http.heap import share_one_heap, trim_when
 from relatum.http.metrics import Metrics
 from relatum.http.openapi import document
 from relatum.http.problems import on_routing_error
-from relatum.http.routes import add_routes
+from relatum.http.routes import Shortcut, add_routes
 from relatum.http.service import Service
 from relatum.predictor import Predictor
 from relatum.settings import Settings
@@ -61,6 +61,7 @@ def create_app(
         exception_handlers={HTTPException: on_routing_error},
     )
     app.state.metrics = metrics
+    app.add_middleware(Shortcut)
     app.add_middleware(Gate, key=key, deadline=settings.deadline, metrics=metrics)
     add_routes(app)
     app.openapi = partial(document, app)  # type: ignore[method-assign]

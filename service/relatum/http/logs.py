@@ -28,6 +28,9 @@ def log_as_json() -> None:
     logging.basicConfig(handlers=[handler], force=True)
     logging.getLogger("relatum").setLevel(logging.INFO)
     logging.captureWarnings(True)
+    # No line shows these, so they need not be looked up.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
 
 
 def log_models(models: list[ModelInfo]) -> None:

@@ -8,8 +8,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import Scope
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from relatum.cameras.refiner import summarise
 from relatum.contract.problem import Catalogue, Problem
@@ -109,6 +110,21 @@ async def metrics(request: Request) -> Response:
     """Prometheus metrics."""
     text = await run_in_threadpool(generate_latest, request.app.state.metrics.registry)
     return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+
+class Shortcut:
+    """Takes the main route past FastAPI's routing, which costs a twelfth of a `spatial` call."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app, self._route = app, Route("/v1/relationships", relationships)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_main = scope.get("method") == "POST" and scope["path"] == self._route.path
+        if not is_main or scope.get("root_path"):
+            return await self._app(scope, receive, send)
+        scope["route"] = self._route
+        reply = await relationships(Request(scope, receive))
+        return await reply(scope, receive, send)
 
 
 def add_routes(app: FastAPI) -> None:
