@@ -1,4 +1,4 @@
-"""Makes glibc give a large request's memory back. Other allocators do so on their own."""
+"""Makes glibc keep a request's memory for the next, and give it back once the server is idle."""
 
 import asyncio
 import ctypes
@@ -6,7 +6,7 @@ import platform
 from collections.abc import Callable
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _TRIM_SECONDS = 2
 
 
@@ -14,6 +14,9 @@ def share_one_heap() -> None:
     """Otherwise each thread that starts later keeps the peak of its largest request."""
     if _GLIBC:
         _GLIBC.mallopt(_M_ARENA_MAX, 1)
+        # Fresh pages cost as much as the work on them. Keeping larger blocks too raises the peak.
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
 
 
 async def trim_when(is_idle: Callable[[], bool]) -> None:
