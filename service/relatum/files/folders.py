@@ -6,6 +6,7 @@ Paths are absolute, and plain text: `pathlib` would take most of the time for 10
 import os
 import re
 from collections import deque
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -94,6 +95,27 @@ def stem_of(path: str) -> str:
     """The same for `a.jpg`, `a.txt` and `a.jpg.json`."""
     stem = path.rpartition(os.sep)[2].rpartition(".")[0]
     return stem.rpartition(".")[0] if is_photo(stem) else stem
+
+
+def numbers_in(path: str) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", stem_of(path))]
+
+
+def in_order(frames: Iterable[str]) -> list[str]:
+    """`2.jpg` comes before `10.jpg`."""
+    return sorted(frames, key=lambda path: (numbers_in(path), path))
+
+
+def frame_numbers(frames: Sequence[str], wanted: Iterable[int]) -> Sequence[int]:
+    """From 1: by the number in each name, where that fits the `wanted` ones, and else in order."""
+    named = [(numbers_in(path) or [-1])[-1] for path in frames]
+    numbers = [number + (0 in named[:1]) for number in named]
+    distinct = set(numbers)
+    lacking = max((number for number in wanted if number not in distinct), default=None)
+    fits = lacking is None or lacking > len(frames)
+    if fits and len(distinct) == len(frames) and -1 not in named:
+        return numbers
+    return range(1, len(frames) + 1)
 
 
 def place_of(folder: str) -> tuple[str, ...]:

@@ -1,16 +1,15 @@
 """What the readers of one data set share: its folders, its class names, and what they found."""
 
 import os
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from relatum.errors import FileError
 from relatum.files.classes import Classes, classes_among, covers, may_hold_names, read_classes
-from relatum.files.folders import Folder, is_photo, stem_of
+from relatum.files.folders import Folder, frame_numbers, in_order, is_photo
 from relatum.files.hints import ClassIds, Hints
 from relatum.files.scenes import SceneEntry, Shape, gather
 
@@ -67,22 +66,12 @@ class Reading:
         self, file: LabelFile, shapes: Mapping[int, Iterable[Shape]], **frame: Any
     ) -> Iterator[SceneEntry]:
         """A scene for each frame of a clip, from a file of tracks' shapes by frame from 1."""
-        photos = self._frames(file, shapes.keys())
+        frames = in_order(self._photo_folders[self._frames_folder(file)])
+        photos = dict(zip(frame_numbers(frames, shapes.keys()), frames, strict=True))
         for number in sorted(photos.keys() | shapes.keys()):
             where, photo = f"{file.name}, frame {number}", photos.get(number)
             scene = gather(number, where, shapes.get(number, ()), photo, **frame)
             yield scene if photo else scene.failed("no photo is this frame")
-
-    def _frames(self, file: LabelFile, wanted: Collection[int]) -> dict[int, str]:
-        """By the number in each photo's name, where that fits the tracks, and else in order."""
-        photos = self._photo_folders[self._frames_folder(file)]
-        photos = sorted(photos, key=lambda path: (_numbers(path), path))
-        numbers = [(_numbers(path) or [-1])[-1] for path in photos]
-        by_name = {n + (0 in numbers[:1]): path for n, path in zip(numbers, photos, strict=True)}
-        is_numbered = len(by_name) == len(photos) and -1 not in numbers
-        if is_numbered and (by_name.keys() >= set(wanted) or max(wanted) > len(photos)):
-            return by_name
-        return dict(enumerate(photos, 1))
 
     def _frames_folder(self, file: LabelFile) -> str:
         if self.photos.only:
@@ -126,7 +115,3 @@ class Reading:
             for name in Path(folder).parts[-2:]:
                 named[name].append(folder)
         return named
-
-
-def _numbers(path: str) -> list[int]:
-    return [int(digits) for digits in re.findall(r"\d+", stem_of(path))]

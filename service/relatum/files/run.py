@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import MofNCompleteColumn
 
 from relatum.client import Client
 from relatum.contract.problem import Failure
@@ -17,6 +16,7 @@ from relatum.files.resuming import resume
 from relatum.files.scenes import SceneEntry
 from relatum.files.sending import Sender, calls_of
 from relatum.files.sources import DataSet
+from relatum.files.tables import counted, progress_bar
 from relatum.files.text import printable
 from relatum.files.upright import made_upright
 
@@ -57,8 +57,8 @@ class Summary:
             for code, count in self.warned.most_common()
         ]
         counts = (
-            f"{self.total} scenes: {self.total - self.resumed - self.failed} answered in "
-            f"{seconds:.1f} s, {self.resumed} already done, {self.failed} failed."
+            f"{counted(self.total, 'scene')}: {self.total - self.resumed - self.failed} "
+            f"answered in {seconds:.1f} s, {self.resumed} already done, {self.failed} failed."
         )
         finds = (
             f"{self.matched} of {self.searched} photos matched; "
@@ -88,11 +88,7 @@ def run_data_set(
         for answer in answers_in(out):
             summary.count(answer)
         calls = calls_of(left, catalogue.limits.max_batch_items)
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        console = Console(stderr=True)
-        with Progress(
-            *columns, console=console, transient=True, disable=not console.is_terminal
-        ) as progress:
+        with progress_bar(MofNCompleteColumn()) as progress:
             bar = progress.add_task("scenes", total=summary.total, completed=summary.resumed)
             for outcomes in Sender(client, concurrency, prepare).outcomes(calls):
                 ledger.write(outcomes)

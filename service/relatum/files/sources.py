@@ -22,7 +22,7 @@ from relatum.files.text import numbered_lines, printable
 
 STANDARD_INPUT = Path("-")
 _NOT_A_SOURCE = {
-    "mp4|mov|m4v|mkv|webm|avi|mpe?g|wmv": "is a video. Save its frames in a folder, and name that",
+    "mp4|mov|m4v|mkv|webm|avi|mpe?g|wmv": "is a video. Use `relatum video`",
     "zip|tar|t?gz|7z|rar": "is an archive. Unpack it, and name its folder",
     "ya?ml|names": "holds class names. Name the data set's folder",
 }

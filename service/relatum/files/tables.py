@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
 from rich.console import Console
+from rich.progress import Progress, ProgressColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -34,7 +35,7 @@ def write_csv(responses: Iterable[Response], file: TextIO) -> None:
     writer.writerow(COLUMNS)
     for response in responses:
         warnings = " ".join(map(describe, response.warnings))
-        rows = ([*map(_inert, [*row, warnings])] for row in _rows(response))
+        rows = ([*map(inert, [*row, warnings])] for row in _rows(response))
         (writer.writerows if response.found is None else matches.extend)(rows)
     writer.writerows(sorted(matches, key=lambda row: -row[COLUMNS.index("score")]))
 
@@ -63,7 +64,7 @@ def _rows(response: Response) -> Iterator[list[object]]:
         ]
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@"))
     return f"'{cell}" if is_formula else cell
@@ -82,6 +83,23 @@ def show(content: Table | str) -> None:
     )
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def progress_bar(*more: ProgressColumn) -> Progress:
+    """On standard error, if that is a terminal."""
+    console = Console(stderr=True)
+    return Progress(
+        *Progress.get_default_columns(),
+        *more,
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+
+
 def print_response(response: Response) -> None:
     """A table on standard output, and warnings on standard error."""
 
@@ -96,6 +114,9 @@ def print_response(response: Response) -> None:
     for state in response.attributes or []:
         attribute = Text(printable(state.attribute))
         table.add_row(f"{state.score:.3f}", name(state.subject), Text("is", "bold"), attribute)
+    if response.objects is not None and response.camera is None:
+        found_objects = (f"{name(item).plain} ({item.score:.2f})" for item in response.objects)
+        show(f"Detected: {', '.join(found_objects) or 'nothing. Lower --detect-min-score'}.")
     show(table if table.rows else "No triplets.")
     for number, pattern in enumerate(response.found or (), start=1):
         without = ", ".join(f"#{index}" for index in pattern.without) or "none"

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -44,13 +44,13 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
                 yield number, text
 
 
-def number_rows(text: str) -> Iterator[tuple[int, list[float]]]:
+def number_rows(text: str | Iterable[str]) -> Iterator[tuple[int, list[float]]]:
     """Each line's numbers, with its own. It has none if it holds anything else.
 
     Spaces, commas or semicolons part the numbers. Where spaces or semicolons do, a comma within
     a number is its decimal mark. `#` starts a comment.
     """
-    for number, line in enumerate(text.split("\n"), start=1):
+    for number, line in enumerate(text.split("\n") if isinstance(text, str) else text, start=1):
         words = line.partition("#")[0].replace(";", " ").split()
         if "," in line:
             words = [word.strip(",").replace(",", "." if len(words) > 4 else " ") for word in words]

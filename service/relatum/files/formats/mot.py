@@ -1,7 +1,7 @@
 """MOTChallenge tracks: `frame, track, left, top, width, height, score, class, ...`, in pixels."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,9 +15,10 @@ from relatum.files.text import number_rows
 _UNSET = -1
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     line: int
-    track: int
+    frame: int
+    track: int | None
     xywh: list[float]
     score: float
     category: int
@@ -36,42 +37,52 @@ def is_companion(path: str) -> bool:
 
 
 def read(file: LabelFile, reading: Reading) -> Iterator[SceneEntry]:
+    frames: dict[int, list[Row]] = defaultdict(list)
+    for row in read_rows(file.path, file.content):
+        frames[row.frame].append(row)
+    used = {row.category for rows in frames.values() for row in rows}
+    names, first = class_names(file.path, reading, used), 1 if 0 in frames else 0
+    shapes = {n + first: (_shape(row, names) for row in rows) for n, rows in frames.items()}
+    yield from reading.clip(file, shapes, box_format="xywh")
+
+
+def read_rows(path: Path, text: str | Iterable[str]) -> Iterator[Row]:
     """A row whose score is 0 is one that the benchmark says to ignore."""
-    frames: dict[int, list[_Row]] = defaultdict(list)
-    for line, values in number_rows(file.content):
-        if len(values) < 6:
+    for line, values in number_rows(text):
+        if len(values) < 6 or not (values[0].is_integer() and values[1].is_integer()):
             raise FileError(
-                f"{file.path}, line {line}: expected frame, track, left, top, width and height."
+                f"{path}, line {line}: expected frame, track, left, top, width and height."
             )
         # With ten values, the last three may be a place in the world, which is no class.
         score, category = [*values, _UNSET, _UNSET][6:8]
         category = _UNSET if values[8:9] != [_UNSET] and len(values) > 9 else category
         if score != 0:
-            row = _Row(line, int(values[1]), values[2:6], score, int(category))
-            frames[int(values[0])].append(row)
-    names = _names(file, reading, {row.category for rows in frames.values() for row in rows})
-    first = 1 if 0 in frames else 0
-    shapes = {n + first: (_shape(row, names) for row in rows) for n, rows in frames.items()}
-    yield from reading.clip(file, shapes, box_format="xywh")
+            track = None if values[1] == _UNSET else int(values[1])
+            score = 1.0 if score == _UNSET else score
+            yield Row(line, int(values[0]), track, values[2:6], score, int(category))
 
 
-def _names(file: LabelFile, reading: Reading, used: set[int]) -> dict[str, str]:
-    if classes := reading.classes_for(file.path.parent):
+def class_names(path: Path, reading: Reading, used: Collection[int]) -> dict[str, str]:
+    if classes := reading.classes_for(path.parent):
         names = reading.names_of(classes, "from-0" if 0 in used else "from-1")
         return names | {str(_UNSET): next(iter(names.values()))} if len(names) == 1 else names
-    if used <= {1, _UNSET} and (file.path.parent.parent / "seqinfo.ini").exists():
+    if set(used) <= {1, _UNSET} and (path.parent.parent / "seqinfo.ini").exists():
         reading.note("Class names", "person, as in the MOT benchmarks")
         return {"1": "person", str(_UNSET): "person"}
     raise FileError(
-        f"The tracks in {file.path} have no class names. "
+        f"The tracks in {path} have no class names. "
         "Pass --names with a text file that has a name a line."
     )
 
 
-def _shape(row: _Row, names: dict[str, str]) -> Shape:
+def label_of(row: Row, names: dict[str, str]) -> str:
     if (label := names.get(str(row.category))) is None:
         if row.category == _UNSET:
             raise ValueError(f"line {row.line} has no class, so --names must hold just one name")
         raise ValueError(f"line {row.line}: class {row.category} is not among the names")
-    shape = {"label": label, "box": row.xywh, "score": 1.0 if row.score == _UNSET else row.score}
-    return shape if row.track == _UNSET else shape | {"id": row.track}
+    return label
+
+
+def _shape(row: Row, names: dict[str, str]) -> Shape:
+    shape = {"label": label_of(row, names), "box": row.xywh, "score": row.score}
+    return shape if row.track is None else shape | {"id": row.track}

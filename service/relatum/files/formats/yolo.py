@@ -6,22 +6,25 @@ a track id. Nothing in the file says which, so all the rows of a data set decide
 
 import re
 from array import array
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from relatum.errors import FileError
 from relatum.files.classes import Classes
 from relatum.files.hints import Columns
 from relatum.files.reading import LabelFile, Reading
-from relatum.files.scenes import SceneEntry, Shape, box_around, gather
+from relatum.files.scenes import SceneEntry, box_around, gather
 from relatum.files.text import number_rows
 
 Row = Sequence[float]
 """The values after the class number."""
 Table = list[tuple[int, float | None, Row]]
 """Each line's number, its class if it holds a row, and that row."""
+FrameReader = Callable[[str], Iterator[dict[str, Any]]]
+"""From a file's text to its objects. A bad row is a `ValueError`."""
 _FIRST_ROW = re.compile(r"(\s*#.*)*+\s*($|\d[\d.e+]*[ ,;\t]+[-+.\d])")
 _SLACK = 0.03
 """How far a true box may poke out of the frame, and a keypoint out of its box."""
@@ -64,6 +67,26 @@ def read_together(files: Sequence[LabelFile], reading: Reading) -> Iterator[Scen
     """A scene for each file."""
     tables = [_table(file.content) for file in files]
     folders = [file.path.parent for file in files]
+    names, layout = _settle(folders, tables, reading)
+    for file, folder, table in zip(files, folders, tables, strict=True):
+        shapes = _shapes(table, names.get(folder, {}), layout)
+        yield gather(None, file.name, shapes, box_format="cxcywh", normalized=True)
+
+
+def frame_reader(folder: Path, sample: Iterable[str], reading: Reading) -> FrameReader:
+    """What reads the text of any frame of a clip, once the texts of some have shown how."""
+    tables = [*map(_table, sample)]
+    names, layout = _settle([folder] * len(tables), tables, reading)
+    ends = [sorted(row[-1] for _, _, row in table if len(row) > 4) for table in tables]
+    if any(ends) and all(frame in ([], [0], [1], [0, 1]) for frame in ends):
+        layout = replace(layout, is_tracked=True)  # Tracks 0 and 1 look like confidences.
+    return lambda text: _shapes(_table(text), names.get(folder, {}), layout)
+
+
+def _settle(
+    folders: list[Path], tables: list[Table], reading: Reading
+) -> tuple[dict[Path, dict[str, str]], _Layout]:
+    """Each folder's class names, and what the rows hold."""
     used: dict[Path, set[float]] = {folder: set() for folder in folders}
     for folder, table in zip(folders, tables, strict=True):
         used[folder].update(number for _, number, _ in table if number is not None)
@@ -74,9 +97,7 @@ def read_together(files: Sequence[LabelFile], reading: Reading) -> Iterator[Scen
     rows = [row for table in tables for _, number, row in table if number is not None]
     layout = _layout(rows, list(classes.values()), reading)
     reading.note("Format", f"rows of {_TITLES[layout.columns]}" + ", track id" * layout.is_tracked)
-    for file, folder, table in zip(files, folders, tables, strict=True):
-        shapes = _shapes(table, names.get(folder, {}), layout)
-        yield gather(None, file.name, shapes, box_format="cxcywh", normalized=True)
+    return names, layout
 
 
 def _table(text: str) -> Table:
@@ -196,7 +217,7 @@ def _holds_points(row: Row, step: int) -> bool:
     )
 
 
-def _shapes(table: Table, names: dict[str, str], layout: _Layout) -> Iterator[Shape]:
+def _shapes(table: Table, names: dict[str, str], layout: _Layout) -> Iterator[dict[str, Any]]:
     tracks: set[int] = set()
     for line, number, values in table:
         try:
