@@ -3,15 +3,15 @@
 import math
 from collections import Counter, defaultdict
 from copy import copy
-from functools import lru_cache
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from relatum.arrays import Floats
 from relatum.budget import Budget
 from relatum.contract import Attention, Entity, Request, Response
-from relatum.render.placement import Placer, arrowhead, caption_spots, curve, label_spots
+from relatum.render.pen import COLOURS, INK, PAPER, QUIET, Pen, lettering, short
+from relatum.render.placement import Placer, caption_spots, curve, label_spots
 from relatum.render.png import encode_png
 from relatum.scene.boxes import to_xyxy, whole_pixels
 from relatum.scene.photo import Photo
@@ -22,8 +22,6 @@ MOST_TRIPLETS, MOST_OBJECTS = 30, 40
 """More would be unreadable."""
 MOST_SPELT_OUT = 10
 """Past this many, or where captions collide, arrows get numbers and a legend."""
-COLOURS = ("#ffd43b", "#4dd4ff", "#ff8fab", "#8ce99a", "#c5a3ff", "#ffa94d", "#63e6d2", "#a5c8ff")
-INK, PAPER, QUIET = "#14181f", "#ffffff", "#9aa4b4"
 
 
 def render_png(photo: Photo | None, request: Request, response: Response, budget: Budget) -> bytes:
@@ -49,12 +47,12 @@ def _background(photo: Photo | None, response: Response) -> Image.Image:
 class _Picture:
     def __init__(self, image: Image.Image, request: Request, response: Response) -> None:
         self._image, self._request, self._response = image, request, response
-        self._pen, self._placer = ImageDraw.Draw(image), Placer(image.size)
+        self._placer = Placer(image.size)
         self._triplets = response.triplets[:MOST_TRIPLETS]
         self._entities = self._shown_entities()
         crowded = len(self._triplets) + len(self._entities) > 24
         self._text_size = round(max(image.size) / (62 if crowded else 50))
-        self._line = max(2, round(self._text_size / 7))
+        self._pen = Pen(image, self._text_size)
         self._colours = {
             index: COLOURS[place % len(COLOURS)] for place, index in enumerate(self._entities)
         }
@@ -64,32 +62,32 @@ class _Picture:
             self._light_up(self._triplets[0].attention)
         boxes = {index: self._box(entity) for index, entity in self._entities.items()}
         for index, box in boxes.items():
-            self._pen.rectangle(box.tolist(), outline=self._colours[index], width=self._line)
+            self._pen.box(box, self._colours[index])
         arcs, repeats = [], Counter[tuple[int, int]]()
         for triplet in self._triplets:
             pair = triplet.subject.index, triplet.object.index
             arcs.append(curve(boxes[pair[0]], boxes[pair[1]], 9 * self._text_size, repeats[pair]))
             repeats[pair] += 1
-            self._arrow(arcs[-1], self._colours[pair[0]], self._colours[pair[1]])
+            self._pen.arrow(arcs[-1], self._colours[pair[0]], self._colours[pair[1]])
         labels = [
-            (index, _lettering(text, self._text_size)) for index, text in self._labels().items()
+            (index, lettering(text, self._text_size)) for index, text in self._labels().items()
         ]
         for index, mask in labels:
             spot = self._placer.place(mask.size, label_spots(boxes[index], mask.size))
-            self._caption(mask, spot, self._colours[index], INK)
-        words = [f"{_short(found.predicate)} {found.score:.2f}" for found in self._triplets]
+            self._pen.caption(mask, spot, self._colours[index], INK)
+        words = [f"{short(found.predicate)} {found.score:.2f}" for found in self._triplets]
         captions = self._along(arcs, words, trial := copy(self._placer))
         is_crowded = trial.clashes > self._placer.clashes or len(arcs) > MOST_SPELT_OUT
         if is_crowded:
             captions = self._along(arcs, [str(rank + 1) for rank in range(len(arcs))], self._placer)
         for triplet, (mask, spot) in zip(self._triplets, captions, strict=True):
-            self._caption(mask, spot, INK, PAPER, self._colours[triplet.subject.index])
+            self._pen.caption(mask, spot, INK, PAPER, self._colours[triplet.subject.index])
         return self._with_legend() if is_crowded else self._image
 
     def _along(
         self, arcs: list[Floats], texts: list[str], placer: Placer
     ) -> list[tuple[Image.Image, Floats]]:
-        masks = [_lettering(text, self._text_size) for text in texts]
+        masks = [lettering(text, self._text_size) for text in texts]
         return [
             (mask, placer.place(mask.size, caption_spots(arc, mask.height)))
             for mask, arc in zip(masks, arcs, strict=True)
@@ -107,17 +105,17 @@ class _Picture:
             for text, colour in (
                 (f"{rank + 1:02}", QUIET),
                 (
-                    _short(found.subject.label or f"#{found.subject.index}"),
+                    short(found.subject.label or f"#{found.subject.index}"),
                     self._colours[found.subject.index],
                 ),
-                (_short(found.predicate), PAPER),
+                (short(found.predicate), PAPER),
                 (
-                    _short(found.object.label or f"#{found.object.index}"),
+                    short(found.object.label or f"#{found.object.index}"),
                     self._colours[found.object.index],
                 ),
                 (f"{found.score:.2f}", QUIET),
             ):
-                page.paste(colour, (x, y), mask := _lettering(text, size))
+                page.paste(colour, (x, y), mask := lettering(text, size))
                 x += mask.width - size // 2
         return page
 
@@ -133,9 +131,9 @@ class _Picture:
     def _labels(self) -> dict[int, str]:
         attributes = defaultdict(list)
         for item in self._response.attributes or []:
-            attributes[item.subject.index].append(_short(item.attribute))
+            attributes[item.subject.index].append(short(item.attribute))
         return {
-            index: ", ".join([_short(entity.label or f"#{entity.index}"), *attributes[index][:2]])
+            index: ", ".join([short(entity.label or f"#{entity.index}"), *attributes[index][:2]])
             for index, entity in self._entities.items()
         }
 
@@ -156,36 +154,3 @@ class _Picture:
             cells.resize((right - left, bottom - top), Image.Resampling.BICUBIC), (left, top)
         )
         self._image.paste(INK, mask=shade)
-
-    def _arrow(self, arc: Floats, colour: str, head_colour: str) -> None:
-        points = arc.ravel().tolist()
-        self._pen.line(points, INK, self._line + 3)
-        self._pen.line(points, colour, self._line + 1)
-        self._pen.circle(points[:2], 2 * self._line, colour, INK)
-        self._pen.polygon(arrowhead(arc, 1.1 * self._text_size).ravel().tolist(), head_colour, INK)
-
-    def _caption(
-        self, mask: Image.Image, spot: Floats, fill: str, ink: str, edge: str | None = None
-    ) -> None:
-        box = spot.round().astype(int).tolist()
-        self._pen.rounded_rectangle(box, mask.height // (2 if edge else 6), fill, edge, width=2)
-        self._image.paste(ink, (box[0], box[1]), mask)
-
-
-def _short(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= 24 else f"{text[:21]}..."
-
-
-@lru_cache(maxsize=1024)
-def _lettering(text: str, size: int) -> Image.Image:
-    """The text as a mask, with its margins."""
-    font = _font(size)
-    mask = Image.new("L", (round(font.getlength(text)) + size, round(1.5 * size)))
-    ImageDraw.Draw(mask).text((size / 2, mask.height / 2), text, 255, font, anchor="lm")
-    return mask
-
-
-@lru_cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
