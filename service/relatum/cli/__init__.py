@@ -4,9 +4,10 @@ from relatum.cli.batch import batch
 from relatum.cli.common import new_app, run_app
 from relatum.cli.predict import predict
 from relatum.cli.serve import fetch, serve
+from relatum.cli.video import video
 
 app = new_app("A photo and labelled boxes in, ranked triplets out.")
-for command in (serve, predict, batch, fetch):
+for command in (serve, predict, batch, video, fetch):
     app.command()(command)
 
 
