@@ -130,9 +130,10 @@ class FeatureMaps:
     def _cut(self, window: Floats, finest: Floats) -> Cut:
         decoded = self._halvings(finest)
         own = max(decoded, self._halvings(sides(window)))
-        # A JPEG is far quicker to decode small, and most windows need no more than this.
-        if self._photo.is_jpeg and own + 1 >= (coarse := self._halvings(WHOLE / 2)):
-            decoded = max(decoded, coarse)
+        if self._photo.is_jpeg:
+            # It is far quicker to decode small. One decode serves most windows, and a smaller
+            # one gets at least half of the encoder's resolution, at which it loses nothing.
+            decoded = max(decoded, min(self._halvings(WHOLE / 2), own + 1))
         key = decoded, max(decoded, own)
         height, width, _ = self._halved(*key).shape
         if key not in self._images:
