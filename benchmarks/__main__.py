@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 import typer
 
-from benchmarks import capacity, features, gpu, latency
+from benchmarks import capacity, features, gpu, interfaces, latency
 from benchmarks.baseline import PaperMethod
 from benchmarks.plot import plot_latency
 from benchmarks.scenes import real_cases
@@ -46,17 +46,20 @@ def main(
             "peak_mb": lambda: round(server.peak_megabytes()),
             "throughput": lambda: capacity.of_each_model(server.url, cases, repeats // 5),
             "litserve": lambda: capacity.against_litserve(server.url, cases),
-            "attributes": lambda: features.added_cost(http, cases, "cat-fast", attributes=True),
+            "attributes": lambda: features.added_cost(http, cases, "cat-open", attributes=True),
             "pictures": lambda: features.pictures(http, cases),
             "detector": lambda: features.detector(cases, device),
             "memory": lambda: (
                 camera_bundle and features.camera_memory(camera_bundle, cases, device)
             ),
-            "command_seconds": lambda: features.command_line(cases, device),
+            "predict": lambda: interfaces.starts(cases, device),
+            "interfaces": lambda: interfaces.every_feature(http, cases, device),
         }
         if device == "cuda":
             parts = {"gap_to_cpu": lambda: gpu.check_against_cpu(http, cases)} | parts
-            parts["backbone"] = lambda: gpu.backbone_share(server.url, http, cases)
+            parts["backbone"] = lambda: {
+                model: gpu.backbone_share(server.url, http, cases, model) for model in gpu.TERAFLOP
+            }
         figures = {}
         for name in only or parts:
             figures[name] = parts[name]()

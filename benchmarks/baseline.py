@@ -7,7 +7,6 @@ from itertools import permutations
 from time import perf_counter
 
 import numpy as np
-import timm
 import torch
 from PIL import Image
 
@@ -64,14 +63,6 @@ class PaperMethod:
         cells = self._trunk(batch.permute(0, 3, 1, 2).contiguous()).flatten(2).transpose(1, 2)
         labels = torch.ones(len(pairs), dtype=torch.long, device=self._device)
         self._head.score(Regions(cells, cells[:, :0, 0]), labels, labels)[0].softmax(1).cpu()
-
-
-def vit_timer(device: str) -> Callable[[], float]:
-    """Times a bare ViT-S/16 pass at 448x448."""
-    vit = timm.create_model("vit_small_patch16_224", img_size=448, num_classes=0).to(device).eval()
-    image = torch.randn(1, 3, 448, 448, device=device)
-    timed(lambda: vit(image), device)
-    return lambda: timed(lambda: vit(image), device)
 
 
 def fp16_teraflops() -> float:

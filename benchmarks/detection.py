@@ -1,8 +1,10 @@
 """`python -m benchmarks.detection DATA`: what the detector finds, its cost, and its junk."""
 
+import io
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 from time import process_time
@@ -11,7 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import typer
 from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
+from relatum.arrays import Floats
 from relatum.budget import Budget
 from relatum.bundle.hub import Hub
 from relatum.contract import Object, Request
@@ -19,7 +24,7 @@ from relatum.detector import LEAST_SCORE, best_rows
 from relatum.detector.detr import CLASSES, SIZE, Detr, Size, graph_path, input_size, own_size
 from relatum.predictor import Predictor
 from relatum.runtime.onnx import OnnxRuntime
-from relatum.scene.boxes import iou, sides, to_xyxy
+from relatum.scene.boxes import from_xyxy, iou, sides, to_xyxy
 from relatum.scene.kinds import is_a
 from relatum.settings import cache_folder
 from relatum.storage import digest, sha256_of
@@ -79,6 +84,42 @@ def claims(found: list[Object], scene: LabelledScene) -> list[int | None]:
     return claimed
 
 
+def average_precision(scenes: list[LabelledScene], way: Way) -> float:
+    """COCO's AP. Where not every object is labelled it is low for every way alike."""
+
+    def dataset(boxes: Iterable[tuple[int, str, Floats, float]]) -> COCO:
+        coco, frames = COCO(), [np.tile(scene.image_size, 2) for scene in scenes]
+        coco.dataset = {
+            "images": [{"id": number} for number in range(len(scenes))],
+            "categories": [{"id": number} for number in range(len(NAMES))],
+            "annotations": [
+                {"id": number, "image_id": photo, "category_id": NAMES.index(name), "score": score}
+                | {"bbox": from_xyxy(box * frames[photo], "xywh").tolist(), "area": 1, "iscrowd": 0}
+                for number, (photo, name, box, score) in enumerate(boxes, start=1)
+            ],
+        }
+        coco.createIndex()
+        return coco
+
+    true = [
+        (number, name, box, 1)
+        for number, scene in enumerate(scenes)
+        for item, box in zip(scene.objects, scene.scene().xyxy, strict=True)
+        if (name := next((name for name in NAMES if is_a(item.label, name)), None))
+    ]
+    found = [
+        (number, item.label, np.array(item.box), item.score)
+        for number, scene in enumerate(scenes)
+        for item in detect(scene, way)[0]
+    ]
+    with redirect_stdout(io.StringIO()):
+        check = COCOeval(dataset(true), dataset(found), "bbox")
+        check.evaluate()
+        check.accumulate()
+        check.summarize()
+    return round(100 * float(check.stats[0]), 1)
+
+
 def recall(scenes: list[LabelledScene], way: Way) -> dict[str, int]:
     counts, times = Counter(), []
     for scene in scenes:
@@ -94,7 +135,10 @@ def recall(scenes: list[LabelledScene], way: Way) -> dict[str, int]:
                     counts.update(
                         {f"found from {least}": 1, f"small from {least}": int(small[index])}
                     )
-    return dict(sorted(counts.items())) | {"ms": round(1000 * np.median(times))}
+    return dict(sorted(counts.items())) | {
+        "ap": average_precision(scenes, way),
+        "ms": round(1000 * np.median(times)),
+    }
 
 
 def junk(scenes: list[LabelledScene], way: Way, predictor: Predictor) -> Iterator[dict[str, float]]:

@@ -1,22 +1,19 @@
-"""What the optional parts cost: attributes, camera memory, pictures, the detector, the command."""
+"""What the optional parts cost: attributes, camera memory, pictures and the detector."""
 
 import json
-import subprocess
 import tempfile
 from contextlib import closing
 from pathlib import Path
-from statistics import median
-from time import perf_counter
 
 import httpx
 import numpy as np
 
 from benchmarks.calls import PATH, Call, summary, time_call
-from benchmarks.latency import MODELS, Figures
+from benchmarks.latency import Figures
 from benchmarks.scenes import Case, with_boxes
 from relatum.cameras.entries import BOXES_KEPT, CAPACITY, ENTRY
 from relatum.cameras.refiner import open_store
-from tests.servers import RELATUM, serving
+from tests.servers import serving
 
 
 def added_cost(http: httpx.Client, cases: list[Case], model: str, **option: object) -> Figures:
@@ -51,9 +48,7 @@ def detector(cases: list[Case], device: str) -> Figures:
         serving("--device", device, "--detector") as server,
         httpx.Client(base_url=server.url, timeout=120) as http,
     ):
-        timings = [
-            time_call(http, Call.of({"model": "cat-fast"}, case.photo)) for case in cases[:6]
-        ]
+        timings = [time_call(http, Call.of({}, case.photo)) for case in cases[:12]]
         return summary(timings) | {"peak_mb": round(server.peak_megabytes())}
 
 
@@ -79,22 +74,3 @@ def camera_memory(bundle: Path, cases: list[Case], device: str) -> Figures:
                 store.write("gate", real)
             figures = added_cost(http, cases, name, camera=camera)
             return figures | {"entries": len(store.read("gate", "long"))}
-
-
-def command_line(cases: list[Case], device: str) -> Figures:
-    """Seconds for the whole of `relatum predict` at 20 boxes, start-up included."""
-    (case,), figures = with_boxes(cases, 20, 1), {}
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "photo.jpg").write_bytes(case.photo)
-        for model in MODELS:
-            Path(folder, "scene.json").write_text(json.dumps(case.request(model)))
-            command, times = (
-                [*RELATUM, "predict", "photo.jpg", "--objects", "scene.json", "--device", device],
-                [],
-            )
-            for _ in range(3):
-                start = perf_counter()
-                subprocess.run(command, cwd=folder, check=True, capture_output=True)
-                times.append(perf_counter() - start)
-            figures[model] = round(median(times), 2)
-    return figures

@@ -11,8 +11,8 @@ from benchmarks.scenes import Case, with_boxes
 from relatum.predictor import Predictor
 
 TOLERANCE = 0.01
-VGG_TERAFLOP = 0.0307
-"""One 224x224 crop through VGG-16's convolutions."""
+TERAFLOP = {"cat": 0.0307, "cat-open": 0.0352}
+"""One 224x224 crop through VGG-16's convolutions, and through SigLIP's image trunk."""
 
 
 def check_against_cpu(http: httpx.Client, cases: list[Case]) -> Figures:
@@ -31,14 +31,14 @@ def check_against_cpu(http: httpx.Client, cases: list[Case]) -> Figures:
     return gaps
 
 
-def backbone_share(url: str, http: httpx.Client, cases: list[Case]) -> Figures:
+def backbone_share(url: str, http: httpx.Client, cases: list[Case], model: str) -> Figures:
     """Useful backbone work a second under load, against the card's rate on a matrix product."""
     calls = [
-        Call.of(case.request("cat", top_k=200), case.photo) for case in with_boxes(cases, 20, 16)
+        Call.of(case.request(model, top_k=200), case.photo) for case in with_boxes(cases, 20, 16)
     ]
     crops, start = crops_so_far(http), perf_counter()
     throughput(url, calls, clients=16, count=160)
-    rate = (crops_so_far(http) - crops) * VGG_TERAFLOP / (perf_counter() - start)
+    rate = (crops_so_far(http) - crops) * TERAFLOP[model] / (perf_counter() - start)
     peak = fp16_teraflops()
     return {
         "teraflops": round(rate, 1),

@@ -5,15 +5,18 @@ from typing import Any
 import httpx
 import numpy as np
 
-from benchmarks.baseline import PaperMethod, vit_timer
+from benchmarks.baseline import PaperMethod
 from benchmarks.calls import Call, Timing, summary, time_call
 from benchmarks.scenes import Case, with_boxes
+from benchmarks.vit import vit_timer
 from relatum.bundle.bundle import find_bundles
 
 MODELS = [bundle.manifest.name for bundle in find_bundles()]
 """In order of name, which puts `spatial` last."""
 BOX_COUNTS = (2, 5, 10, 20, 50, 100, 300)
 MEGAPIXELS = (0.3, 1, 12, 48)
+NETWORKS = ("backbone", "heads", "pairs", "text")
+"""Stages of `Server-Timing`."""
 Figures = dict[str, Any]
 
 
@@ -68,22 +71,23 @@ def by_megapixels(http: httpx.Client, cases: list[Case], repeats: int) -> Figure
             model: summary([time_call(http, call_for(case, model)) for case in resized])
             for model in MODELS[:-1]
         }
-        cat = figures[str(size)]["cat"]
-        cat["percent_outside_backbone"] = round(
-            100 * (1 - cat["mean_stage_ms"]["backbone"] / cat["mean_ms"]), 1
-        )
+        for own in figures[str(size)].values():
+            inside = sum(own["mean_stage_ms"].get(stage, 0) for stage in NETWORKS)
+            own["percent_outside_networks"] = round(100 * (1 - inside / own["mean_ms"]), 1)
     return figures
 
 
 def against_vit(http: httpx.Client, cases: list[Case], device: str) -> Figures:
-    vit = vit_timer(device)
-    both = [
-        (time_call(http, call_for(case, "cat-fast")).seconds, vit())
+    """Median milliseconds of whole requests at 20 boxes, and of the rival's trunk, in turn."""
+    precisions = ("fp32", "int8" if device == "cpu" else "fp16")
+    vits = {f"vit_{precision}": vit_timer(device, precision) for precision in precisions}
+    models = ("cat-open", "cat-fast")
+    rows = [
+        [time_call(http, call_for(case, model)).seconds for model in models]
+        + [vit() for vit in vits.values()]
         for case in with_boxes(cases, 20, 20)
     ]
-    ours, theirs = 1000 * np.median(both, axis=0)
-    return {
-        "cat_fast_ms": round(ours, 1),
-        "vit_ms": round(theirs, 1),
-        "ratio": round(theirs / ours, 2),
-    }
+    ms = dict(
+        zip([*models, *vits], (1000 * np.median(rows, axis=0)).round(1).tolist(), strict=True)
+    )
+    return ms | {f"{vit} / {own}": round(ms[vit] / ms[own], 2) for own in models for vit in vits}

@@ -39,7 +39,7 @@ LEAST_COSINES: dict[Precision, float] = {"fp32": 0.9999, "fp16": 0.999, "int8": 
 SIZE, WIDTH, HEADS, LAYERS, TOKENS = 224, 768, 12, 12, 64
 CHANNELS = WIDTH + HEADS
 """A cell of the map holds the pooling head's value, and then each of its heads' logits."""
-_FUSED = {"FastGelu", "MatMulIntegerToFloat", "MultiHeadAttention"}
+_FUSED = {"DynamicQuantizeMatMul", "FastGelu", "MatMulIntegerToFloat", "MultiHeadAttention"}
 _POOLING = "vision_model.head"
 
 
@@ -68,6 +68,12 @@ class Graph:
         self._weights[name] = helper.make_tensor_value_info(name, kind, shape or self._shapes[name])
         return name
 
+    def int8_weight(self, name: str) -> tuple[str, str]:
+        """A linear layer's `[inputs, outputs]` as the service quantises it, and its steps."""
+        rows, columns = self._shapes[f"{name}.weight"]
+        weight = self.weight(f"{name}.weight", (columns, rows), TensorProto.INT8)
+        return weight, self.weight(f"{name}.weight.scale", (rows,))
+
     def reshape(self, x: str, *shape: int) -> str:
         return self("Reshape", x, np.array(shape))
 
@@ -89,9 +95,7 @@ class Graph:
         one, middle = np.ones((), np.float32), np.array(128, np.uint8)
         whole, outputs = self("QuantizeLinear", self("Div", x, step), one, middle), []
         for name in names:
-            rows, columns = self._shapes[f"{name}.weight"]
-            weight = self.weight(f"{name}.weight", (columns, rows), TensorProto.INT8)
-            scale = self.weight(f"{name}.weight.scale", (rows,))
+            weight, scale = self.int8_weight(name)
             product = self("MatMulIntegerToFloat", whole, weight, one, scale, middle)
             outputs.append(self("Add", self("Mul", product, step), self.weight(f"{name}.bias")))
         return outputs
@@ -100,16 +104,17 @@ class Graph:
         hidden = self("FastGelu", *self.linear(self.norm(x, norm), f"{mlp}.fc1"))
         return self("Add", x, *self.linear(hidden, f"{mlp}.fc2"))
 
-    def transformer(self, x: str, tower: str, length: int) -> str:
-        """Embeddings `[n, length, WIDTH]` to rows of tokens `[n * length, WIDTH]`."""
-        x = self("Add", x, self.weight(f"{tower}.embeddings.position_embedding.weight"))
-        x = self.reshape(x, -1, WIDTH)
+    def transformer(self, x: str, tower: str) -> str:
+        """Embeddings `[n, length, width]` to rows of tokens `[n * length, width]`."""
+        positions = f"{tower}.embeddings.position_embedding.weight"
+        length, width = self._shapes[positions]
+        x = self.reshape(self("Add", x, self.weight(positions)), -1, width)
         for layer in (f"{tower}.encoder.layers.{number}" for number in range(LAYERS)):
             names = [f"{layer}.self_attn.{part}_proj" for part in ("q", "k", "v", "out")]
             parts = self.linear(self.norm(x, f"{layer}.layer_norm1"), *names[:3])
-            batched = [self.reshape(part, -1, length, WIDTH) for part in parts]
-            mixed = self.reshape(self("MultiHeadAttention", *batched, num_heads=HEADS), -1, WIDTH)
-            x = self("Add", x, *self.linear(mixed, names[3]))
+            batched = [self.reshape(part, -1, length, width) for part in parts]
+            mixed = self("MultiHeadAttention", *batched, num_heads=width * HEADS // WIDTH)
+            x = self("Add", x, *self.linear(self.reshape(mixed, -1, width), names[3]))
             x = self.with_mlp(x, f"{layer}.layer_norm2", f"{layer}.mlp")
         return x
 
@@ -129,7 +134,7 @@ def trunk(g: Graph) -> onnx.ModelProto:
     """Crops to maps. What pooling needs of a token is computed here, once for all regions."""
     patches = [g.weight(f"vision_model.embeddings.patch_embedding.{p}") for p in ("weight", "bias")]
     x = g.reshape(g("Conv", "crops", *patches, strides=[SIZE // CELLS] * 2), -1, WIDTH, CELLS**2)
-    x = g.transformer(g("Transpose", x, perm=[0, 2, 1]), "vision_model", CELLS**2)
+    x = g.transformer(g("Transpose", x, perm=[0, 2, 1]), "vision_model")
     x = g.norm(x, "vision_model.post_layernorm")
 
     def part(kind: str, number: int) -> str:
@@ -167,7 +172,7 @@ def regions(g: Graph) -> onnx.ModelProto:
 
 def text(g: Graph) -> onnx.ModelProto:
     """Sentences' token embeddings to their vectors. The token table stays on disk."""
-    x = g.reshape(g.transformer("tokens", "text_model", TOKENS), -1, TOKENS, WIDTH)
+    x = g.reshape(g.transformer("tokens", "text_model"), -1, TOKENS, WIDTH)
     last = g.norm(g("Gather", x, np.array(TOKENS - 1), axis=1), "text_model.final_layer_norm")
     return g.model(
         f"(float[n, {TOKENS}, {WIDTH}] tokens) => (float[n, {WIDTH}] vectors)",
