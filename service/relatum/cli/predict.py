@@ -44,7 +44,7 @@ def predict(
 ) -> None:
     """Rank one photo's triplets, without a server. Options win over the file's own fields."""
     from relatum.budget import Budget
-    from relatum.bundle.bundle import list_bundles
+    from relatum.cli.needed import only_needed
     from relatum.contract import parse_request
     from relatum.files.results import WRITERS, ending_of, write_results
     from relatum.files.sources import one_photo
@@ -52,7 +52,7 @@ def predict(
     from relatum.files.tables import print_response, show
     from relatum.files.text import rewriting
     from relatum.files.upright import made_upright
-    from relatum.predictor import Predictor, default_model
+    from relatum.predictor import Predictor
     from relatum.scene.photo import read_photo
 
     if photo is None and objects is None:
@@ -71,15 +71,9 @@ def predict(
         requests.keep_apart(path, scene.photo, objects, *data.reading.used)
     request = parse_request({"id": scene.id} | scene.fields | given)
 
-    served = [*list_bundles(settings.models, settings.only)]
-    wanted = request.model or default_model(served, settings.default_model)
-    needed = {
-        "only": [wanted] if wanted in served else served,
-        "default_model": None,
-        "detector": settings.detector and request.objects is None,
-    }
+    needed = only_needed(settings, request.model, settings.detector and request.objects is None)
     with (
-        Predictor(settings.model_copy(update=needed)) as predictor,
+        Predictor(needed) as predictor,
         predictor.answering(request, image) as response,
     ):
         response.warnings += scene.warnings
