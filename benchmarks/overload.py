@@ -64,7 +64,7 @@ def overload(server: Server, http: httpx.Client, cases: list[Case]) -> Figures:
 def main(data: Path | None = None) -> None:
     cases = real_cases(data)
     with (
-        serving("--only", "cat-fast") as server,
+        serving("--only", "cat-fast", "--workers", 1) as server,
         httpx.Client(base_url=server.url, timeout=130) as http,
     ):
         print(json.dumps(overload(server, http, cases)))

@@ -38,11 +38,12 @@ def main(
     workers: int = 1,
     api_servers: int = 1,
     batch: int = 1,
+    batch_timeout: float = 0,
     fast_queue: bool = False,
     encoded: bool = False,
 ) -> None:
     api = (EncodingApi if encoded else Api)(
-        api_path=PATH, max_batch_size=batch, batch_timeout=0.001 if batch > 1 else 0
+        api_path=PATH, max_batch_size=batch, batch_timeout=batch_timeout
     )
     server = litserve.LitServer(
         api, accelerator="cpu", workers_per_device=workers, fast_queue=fast_queue

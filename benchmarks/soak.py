@@ -114,7 +114,10 @@ def _keep_calling(url: str, mix: Mix, end: float) -> Counter[tuple[str, int]]:
 
 def main(data: Path | None = None, minutes: float = 30, only: str | None = None) -> None:
     """DATA holds `vrd/`; without it, the bundled photo is used. ONLY names the models to serve."""
-    with serving(*(["--only", only] if only else [])) as server, ThreadPoolExecutor() as threads:
+    with (
+        serving("--workers", 1, *(["--only", only] if only else [])) as server,
+        ThreadPoolExecutor() as threads,
+    ):
         models = httpx.get(f"{server.url}/v1/models").json()["models"]
         mix, megabytes = Mix(models, real_cases(data)), []
         end = monotonic() + 60 * minutes

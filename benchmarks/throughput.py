@@ -6,12 +6,13 @@ The load comes from wrk (`apt-get install wrk`), since a Python client would tak
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from time import sleep
 from typing import Any
 
 import httpx
@@ -28,6 +29,7 @@ SCRIPT = Path(__file__).with_name("calls.lua")
 FRAME = {"image_size": [1024, 768]}
 CORES = usable_cores()
 ROUNDS = 5
+BATCHES = ["", *(f" --batch {n} --batch-timeout {s}" for n, s in ((8, 0), (8, 0.005), (32, 0.02)))]
 
 
 def rate(server: Server, calls: list[Call], clients: int, seconds: int) -> float:
@@ -53,11 +55,20 @@ def litserve(options: str) -> Iterator[Server]:
         yield server
 
 
+def rate_alone(server: Server, servers: Iterable[Server], calls: list[Call], clients: int) -> float:
+    """The others are suspended meanwhile, since an idle LitServe polls for work."""
+    with ExitStack() as stack:
+        for process in (one for other in servers if other is not server for one in other.family()):
+            process.suspend()
+            stack.callback(process.resume)
+        return rate(server, calls, clients, 2)
+
+
 def best_litserve_options(calls: list[Call], clients: int) -> dict[str, int]:
     """Each of its settings that bears on speed, tried once. Best first."""
     counts, rates = sorted({1, CORES}), {}
-    for workers, servers, batch, queue in product(counts, counts, (1, 8, 32), ("", "--fast-queue")):
-        options = f"--workers {workers} --api-servers {servers} --batch {batch} {queue}".strip()
+    for workers, servers, batch, queue in product(counts, counts, BATCHES, ("", " --fast-queue")):
+        options = f"--workers {workers} --api-servers {servers}{batch}{queue}"
         with litserve(f"{options} --encoded") as server:
             rate(server, calls, clients, 1)
             rates[options] = round(rate(server, calls, clients, 2))
@@ -78,7 +89,10 @@ def against_litserve(cases: list[Case], options: str | None, clients: int = 64) 
     with ExitStack() as stack:
         servers = {name: stack.enter_context(start) for name, start in starts.items()}
         rounds = [
-            {name: rate(server, calls, clients, 2) for name, server in servers.items()}
+            {
+                name: rate_alone(own, servers.values(), calls, clients)
+                for name, own in servers.items()
+            }
             for _ in range(1 + ROUNDS)
         ][1:]
     figures: Figures = {name: round(median(own[name] for own in rounds)) for name in servers}
@@ -96,10 +110,11 @@ def by_workers(cases: list[Case], seconds: int = 15) -> Figures:
         with serving("--only", "cat-open", "--workers", workers, *queue) as server:
             with httpx.Client(base_url=server.url, timeout=130) as http:
                 waits = [time_call(http, call).seconds for call in calls]
+            sleep(2.5)  # An idle server gives memory back.
             figures[workers] = {
+                "mb_at_rest": round(server.shared_megabytes()),
                 "lone_caller_ms": round(1000 * median(waits)),
                 "per_second": round(rate(server, calls, 2 * CORES, seconds), 1),
-                "mb": round(server.shared_megabytes()),
             }
     return figures
 

@@ -29,7 +29,6 @@ def configure(predictor: Predictor, board: Board) -> uvicorn.Config:
     """Make this process ready to serve."""
     settings = predictor.settings
     app = create_app(settings, lambda _: predictor, board)
-    gc.enable()
     gc.freeze()  # What is loaded by now stays, so the collector need not walk it again.
     signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again after draining.
     return uvicorn.Config(

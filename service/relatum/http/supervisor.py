@@ -56,7 +56,7 @@ class _Child:
 
 def supervise(settings: Settings, workers: int) -> None:
     """On SIGTERM or Ctrl+C, stop listening, let the workers finish their calls, and return."""
-    with _bound(settings) as listener, TemporaryDirectory("", "relatum-", _IN_MEMORY) as folder:
+    with _bound(settings) as listener, _scratch() as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Or each starts one for every core.
         supervisor = _Supervisor(settings, workers, listener)
@@ -65,6 +65,16 @@ def supervise(settings: Settings, workers: int) -> None:
                 supervisor.run()
         finally:
             supervisor.stop()
+
+
+def _scratch() -> TemporaryDirectory[str]:
+    try:
+        return TemporaryDirectory(prefix="relatum-", dir=_IN_MEMORY)
+    except OSError:
+        raise SetupError(
+            "Workers keep their counts in /dev/shm or the temporary folder, and neither can be "
+            "written to. Set TMPDIR to a folder that can, or set workers to 1."
+        ) from None
 
 
 def _bound(settings: Settings) -> socket.socket:
