@@ -1,17 +1,15 @@
-"""Throughput: of each model, against LitServe, and through `relatum batch`."""
+"""Throughput: of each model, through HTTP and through `relatum batch`."""
 
 import json
 import re
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
-from statistics import median
 
 from benchmarks.calls import throughput
 from benchmarks.latency import MODELS, Figures, call_for
 from benchmarks.scenes import Case, with_boxes
-from tests.servers import RELATUM, free_port, running
+from tests.servers import RELATUM
 
 CLIENTS = 16
 CALLS = dict.fromkeys(MODELS, 48) | {"cat": 16, "cat-fast": 96, "spatial": 8000}
@@ -48,22 +46,3 @@ def _batch_rate(url: str, scenes: list[Case], model: str, count: int) -> float:
         command = [*RELATUM, "batch", "scenes.jsonl", "--url", url, "--out", "results.jsonl"]
         done = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
     return count / float(re.findall(r"in ([\d.]+) s", done.stderr)[0])
-
-
-def against_litserve(url: str, cases: list[Case]) -> Figures:
-    """`spatial` at 20 boxes. The ratio is against LitServe's better number of workers."""
-    calls = [call_for(case, "spatial") for case in with_boxes(cases, 20, 16)]
-    rates: dict[str, list[float]] = {"relatum": []}
-    for workers in (1, 2):
-        port = free_port()
-        with running(
-            [sys.executable, "-m", "benchmarks.rival", port, workers], port, "/health"
-        ) as rival:
-            throughput(rival.url, calls, CLIENTS, 300)
-            for _ in range(3):
-                rates["relatum"].append(throughput(url, calls, CLIENTS, 2000))
-                rates.setdefault(f"litserve_{workers}", []).append(
-                    throughput(rival.url, calls, CLIENTS, 1000)
-                )
-    ours, *theirs = (medians := {name: round(median(own)) for name, own in rates.items()}).values()
-    return medians | {"ratio": round(ours / max(theirs), 2)}
