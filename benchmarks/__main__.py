@@ -29,7 +29,7 @@ def main(
     paper.seconds(cases[0])  # Its first pass is slower.
     out.mkdir(parents=True, exist_ok=True)
     with (
-        serving("--device", device) as server,
+        serving("--device", device, "--workers", 1) as server,
         httpx.Client(base_url=server.url, timeout=130) as http,
     ):
         parts: dict[str, Callable[[], object]] = {
@@ -45,7 +45,6 @@ def main(
             "megapixels": lambda: latency.by_megapixels(http, cases, repeats),
             "peak_mb": lambda: round(server.peak_megabytes()),
             "throughput": lambda: capacity.of_each_model(server.url, cases, repeats // 5),
-            "litserve": lambda: capacity.against_litserve(server.url, cases),
             "attributes": lambda: features.added_cost(http, cases, "cat-open", attributes=True),
             "pictures": lambda: features.pictures(http, cases),
             "detector": lambda: features.detector(cases, device),

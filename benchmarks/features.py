@@ -45,7 +45,7 @@ def pictures(http: httpx.Client, cases: list[Case]) -> Figures:
 
 def detector(cases: list[Case], device: str) -> Figures:
     with (
-        serving("--device", device, "--detector") as server,
+        serving("--device", device, "--detector", "--workers", 1) as server,
         httpx.Client(base_url=server.url, timeout=120) as http,
     ):
         timings = [time_call(http, Call.of({}, case.photo)) for case in cases[:12]]
