@@ -41,6 +41,7 @@ def boxes_in(path, clip, size=None):
 def test_rows_may_come_in_any_order_and_ignored_or_unseen_ones_are_left_out(tmp_path, clip):
     rows = rows_of(1, FIRST, [1, 2, 3, 7]) + rows_of(2, SECOND, [1, 2, 3, 7])
     rows += ["4,9,5,5,50,50,0,7,1\n", *rows_of(3, (-90, 5, 50, 50), [5]), "2,3,9,9,0,0,1,1,1\n"]
+    rows[:2] = ['"1","1","20","10","100","80","1","1","1"\r\n', "2;1;20,0;10;100;80;1;1;1;;\n"]
     random.Random(0).shuffle(rows)
     assert boxes_in(write_tracks(tmp_path, rows), clip) == dict.fromkeys([1, 2, 3, 7], BOTH)
 
@@ -67,6 +68,7 @@ def test_tracks_from_a_larger_copy_are_refused_until_its_size_is_given(tmp_path,
     ("row", "cause"),
     [
         ("1,1,20,10,100", "line 2: expected frame"),
+        ("1,2,,10,100,80,1,1,1", "line 2: expected frame"),
         ("0 0.35 0.5 0.5 0.8 1", "line 2: expected frame"),
         ("1,2,20,10,100,80,98,1,1", "line 2: a confidence is from 0 to 1"),
         ("1,2,20,10,-5,80,1,1,1", "line 2: .* negative"),

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ from relatum.errors import FileError
 from relatum.storage import replacing
 
 _XML = etree.XMLParser(remove_comments=True, remove_pis=True)
+_EMPTY_CELL = re.compile(r"\d\s*+[,;]\s*+[,;][\s,;]*+\S")
+"""Between two numbers. Passing over it would move the later ones into other columns."""
 
 
 class SeveralValues(FileError):
@@ -51,7 +54,8 @@ def number_rows(text: str | Iterable[str]) -> Iterator[tuple[int, list[float]]]:
     a number is its decimal mark. `#` starts a comment.
     """
     for number, line in enumerate(text.split("\n") if isinstance(text, str) else text, start=1):
-        words = line.partition("#")[0].replace(";", " ").split()
+        line = line.partition("#")[0].replace('"', "")
+        words = line.replace(";", " ").split()
         if "," in line:
             words = [word.strip(",").replace(",", "." if len(words) > 4 else " ") for word in words]
             words = " ".join(words).split()
@@ -60,7 +64,8 @@ def number_rows(text: str | Iterable[str]) -> Iterator[tuple[int, list[float]]]:
                 values = list(map(float, words))
             except ValueError:
                 values = []
-            yield number, values if math.isfinite(sum(values)) else []
+            has_hole = ("," in line or ";" in line) and _EMPTY_CELL.search(line)
+            yield number, values if math.isfinite(sum(values)) and not has_hole else []
 
 
 def csv_rows(

@@ -51,7 +51,8 @@ def read_rows(path: Path, text: str | Iterable[str]) -> Iterator[Row]:
     for line, values in number_rows(text):
         if len(values) < 6 or not (values[0].is_integer() and values[1].is_integer()):
             raise FileError(
-                f"{path}, line {line}: expected frame, track, left, top, width and height."
+                f"{path}, line {line}: expected frame, track, left, top, width and height. "
+                "Each cell must be a number, and there is no header."
             )
         # With ten values, the last three may be a place in the world, which is no class.
         score, category = [*values, _UNSET, _UNSET][6:8]
