@@ -1,6 +1,9 @@
 """Clips as people bring them give upright frames with the right times, or a clear message."""
 
 import os
+import select
+import socket
+from contextlib import suppress
 from datetime import UTC, datetime
 from fractions import Fraction
 
@@ -131,6 +134,31 @@ def test_what_is_no_clip_is_refused_with_the_cause(tmp_path):
         (tmp_path / name).write_bytes(content)
         with pytest.raises(FileError, match=cause):
             read(tmp_path / name)
+
+
+def test_a_playlist_is_not_followed_to_an_address(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        part = f"#EXTINF:2,\nhttp://127.0.0.1:{listener.getsockname()[1]}/a.ts\n"
+        (tmp_path / "a.m3u8").write_text(
+            f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n{part}#EXT-X-ENDLIST\n"
+        )
+        with pytest.raises(FileError, match="not a video"):
+            read(tmp_path / "a.m3u8")
+        assert not select.select([listener], [], [], 0)[0]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts"])
+def test_any_damage_gives_frames_in_order_or_a_message(tmp_path, name):
+    path, rng = tmp_path / name, np.random.default_rng(0)
+    whole = write_clip(path, moving(12), sound=1, tags={"title": "gate"}).read_bytes()
+    for _ in range(40):
+        data = np.frombuffer(whole.replace(b"gate", b"g\xe4te"), np.uint8).copy()
+        data[rng.integers(len(data), size=30)] = rng.integers(256, size=30)
+        path.write_bytes(data)
+        with suppress(FileError):
+            clip, frames = read(path)
+            assert (np.diff([frame.time for frame in frames]) > 0).all()
+            assert all(frame.photo().shape[1::-1] == clip.shape for frame in frames)
 
 
 def test_a_folder_is_read_in_the_order_of_its_numbers_at_the_rate_that_is_stated(tmp_path):

@@ -27,7 +27,7 @@ def draw_overlay(
     image: Image.Image, marks: list[Mark], arrows: Mapping[tuple[int, int], str]
 ) -> None:
     """`arrows` has a caption for pairs of places in `marks`, the most important first."""
-    size = max(10, round(max(image.size) / 60))
+    size = max(13, round(max(image.size) / 60))
     pen, placer = Pen(image, size), Placer(image.size)
     boxes = [mark.xyxy.clip(0, 1) * (np.array(image.size * 2) - 1) for mark in marks]
     for mark, box in zip(marks, boxes, strict=True):

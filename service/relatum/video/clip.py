@@ -157,7 +157,7 @@ class VideoFile(Clip):
     def _opened(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         try:  # A playlist may name any address, and must not be followed there.
             container = av.open(absolute(self.path), options={"protocol_whitelist": "file"})
-        except (av.InvalidDataError, av.EOFError):
+        except av.FFmpegError:
             raise FileError(_why_unreadable(self.path)) from None
         with container:
             cover = av.stream.Disposition.attached_pic

@@ -34,6 +34,8 @@ SMALLEST, LARGEST = 640, 1920
 PREDICATES_SHOWN = 2
 _TICKS = 90_000
 _BT709 = 1
+_FASTEST = 60
+"""A stream whose rate varies may claim 1,000, which would call for a decoder that few have."""
 
 
 @contextmanager
@@ -55,7 +57,7 @@ class Film:
         scale = min(max(longest, SMALLEST), LARGEST) / longest
         width, height = (2 * max(1, round(side * scale / 2)) for side in clip.shape)
         self._container, self._size = container, (width, height)
-        rate = Fraction(clip.rate).limit_denominator(1001)
+        rate = Fraction(min(clip.rate, _FASTEST)).limit_denominator(1001)
         self._stream = container.add_stream("libx264", rate, {"preset": "veryfast"})
         codec = self._stream.codec_context
         codec.width, codec.height, codec.pix_fmt = width, height, "yuv420p"

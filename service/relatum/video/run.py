@@ -52,7 +52,7 @@ class Summary:
     events: int = 0
     end: float = 0.0
     """The time up to which events were looked for."""
-    failure: RelatumError | None = None
+    failure: Exception | None = None
     warnings: dict[str, str] = field(default_factory=dict)
     """The first of each kind."""
 
@@ -86,13 +86,14 @@ def run_clip(
                 summary.end = answer.time + 1 / scoring.fps
                 status = f"{clock(answer.time)}, events: {summary.events}"
                 progress.update(bar, completed=answer.time, description=status)
-        except RelatumError as error:
+        except (RelatumError, OSError) as error:
             if outputs is None:
                 raise
             summary.failure = error
         is_whole = not (summary.failure or stop.is_set())
         summary.end = clip.reached if is_whole else min(summary.end, clip.reached)
-        if outputs:
+        if outputs or is_whole:
+            outputs = outputs or Outputs(paths, clip, stack)
             changes = watcher.close(summary.end)
             outputs.add(None, changes, summary.end)
             summary.count(None, changes)

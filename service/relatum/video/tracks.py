@@ -140,7 +140,8 @@ class Tracks:
             raise FileError(f"The boxes in {self.path} are fractions. Pass --tracks-size 1x1.")
         doubt = (
             f"The boxes in {self.path} reach to {reach[0]:.0f}x{reach[1]:.0f}, and the upright "
-            f"frame is {size[0]}x{size[1]}. Pass --tracks-size with the size that the tracker saw."
+            f"frame is {size[0]}x{size[1]}. If the tracker saw another size, "
+            "give that with --tracks-size."
         )
         if outside > _MOST_OUTSIDE:
             raise FileError(doubt)
