@@ -45,8 +45,6 @@ SCENES = [
     ("tennis-serve_000000174375.jpg", "hold", "tennis racket"),
 ]
 """What a person does in each example photo; model-labelled."""
-TIMED = {SCENES[0][0]: 240, SCENES[2][0]: 30}
-"""Photos, and the frames of their clips. The first needs one pass of the model, the second ten."""
 
 
 def steadiness(data: Path, out: Path, fps: float = FPS) -> Figures:
@@ -221,12 +219,14 @@ def speed(data: Path, out: Path) -> Figures:
     """A whole run at 1080p and 30 frames a second, against the model on frames already decoded.
 
     The model's own rate is the better of one and two requests at a time. Each figure is a median.
+    One rider needs a single pass of the model, so there decoding weighs as much as it ever does.
     """
-    return {name: _speed_on(data, name, out) for name in TIMED}
+    scenes = {"one rider": SCENES[1][0], "two riders": SCENES[0][0]}
+    return {title: _speed_on(data, name, out) for title, name in scenes.items()}
 
 
 def _speed_on(data: Path, name: str, out: Path) -> Figures:
-    (photo, by_label), count = _example(data, name), TIMED[name]
+    (photo, by_label), count = _example(data, name), 120
     if not (path := out / f"{name}.mp4").exists():
         write_clip(path, _panning(photo, count), 30, bit_rate=8_000_000)
     scale = np.tile(np.divide((1920, 1080), photo.size), 2)
