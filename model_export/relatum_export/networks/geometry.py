@@ -66,6 +66,12 @@ def _rivalry(closeness: Tensor, groups: Tensor, blank: Tensor) -> list[Tensor]:
     ]
 
 
+def jittered(xyxy: Tensor, amount: float) -> Tensor:
+    """Move each edge by a share of its box's side, as a detector would."""
+    sides = (xyxy[..., 2:] - xyxy[..., :2]).tile(2)
+    return xyxy + sides * (torch.randn_like(xyxy) * amount).clamp(-0.4, 0.4)
+
+
 def mirrored(xyxy: Tensor) -> Tensor:
     """Boxes in fractions, as a mirror shows them."""
     left, top, right, bottom = xyxy.unbind(-1)

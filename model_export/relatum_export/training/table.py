@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from relatum.bundle.manifest import Link
 from relatum.logits import IMPOSSIBLE
 from relatum_export.data.corpus import Corpus
-from relatum_export.networks.geometry import IOU, mirrored, pair_geometry
+from relatum_export.networks.geometry import IOU, jittered, mirrored, pair_geometry
 from relatum_export.progress import progress
 from relatum_export.recipe import Pairs
 from relatum_export.training.loop import training_device
@@ -89,9 +89,9 @@ def _pairs(corpus: Corpus, numbers: list[int], settings: Pairs) -> tuple[Tensor,
     scene, positions = distinct.nonzero()[:, 0], distinct.nonzero()[:, 1:]
     copies = [xyxy]
     if settings.jitter:
-        copies += [_jittered(xyxy, settings.jitter) for _ in range(JITTERED_COPIES)]
+        copies += [jittered(xyxy, settings.jitter).clamp(0, 1) for _ in range(JITTERED_COPIES)]
     if settings.mirror is not None:
-        copies += [mirrored(_jittered(copy, settings.jitter / 2)) for copy in copies]
+        copies += [mirrored(jittered(copy, settings.jitter / 2).clamp(0, 1)) for copy in copies]
     # Every label is a trained one here, so labels are the groups.
     geometry = [pair_geometry(copy, labels, aspect) for copy in copies]
     # Idle pairs that lie apart are left to P(related). Those that touch are the hard negatives.
@@ -107,13 +107,6 @@ def _pairs(corpus: Corpus, numbers: list[int], settings: Pairs) -> tuple[Tensor,
         torch.stack([copy[distinct] for copy in geometry], dim=1),
         geometry[0].transpose(1, 2)[distinct],
     )
-
-
-def _jittered(xyxy: Tensor, amount: float) -> Tensor:
-    """Move each edge by a share of its box's side, as a detector would."""
-    sides = (xyxy[..., 2:] - xyxy[..., :2]).tile(2)
-    noise = (torch.randn_like(xyxy) * amount).clamp(-0.4, 0.4)
-    return (xyxy + noise * sides).clamp(0, 1)
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,12 @@ from relatum_export.data.features import CachedEncoder
 from relatum_export.data.scenes import LabelledScene
 from relatum_export.data.words import WordTable
 from relatum_export.networks.any_words import CELL_CHANNELS, relative_geometry, union_cells
-from relatum_export.networks.geometry import mirrored
+from relatum_export.networks.geometry import jittered, mirrored
 from relatum_export.networks.regions import Projection
 from relatum_export.progress import progress
 from relatum_export.recipe import Recipe, Source
 
-FOLDS = 10
+FOLDS, JITTER = 10, 0.05
 TOUCHING_KEPT, APART_KEPT = 0.7, 0.2
 """The shares of unrelated pairs that are sampled. Each is weighted to make up for the rest."""
 PROJECTION_SAMPLE = 256
@@ -186,16 +186,10 @@ def _geometry(examples: list[Example]) -> Tensor:
             torch.tensor(np.stack([one[name] for one in inputs]))
             for name in ("xyxy", "groups", "aspect")
         )
-        copies = xyxy, _jittered(xyxy), mirrored(_jittered(xyxy))
+        copies = xyxy, jittered(xyxy, JITTER), mirrored(jittered(xyxy, JITTER))
         every = torch.stack([relative_geometry(copy, groups, aspect) for copy in copies], dim=3)
         found |= {n: own[*examples[n].pairs.T] for n, own in zip(numbers, every, strict=True)}
     return torch.cat([found[number] for number in range(len(examples))])
-
-
-def _jittered(xyxy: Tensor) -> Tensor:
-    return xyxy + (0.05 * torch.randn_like(xyxy)).clamp(-0.4, 0.4) * (
-        xyxy[..., 2:] - xyxy[..., :2]
-    ).tile(2)
 
 
 class PixelReader:
