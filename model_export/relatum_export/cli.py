@@ -21,6 +21,7 @@ from relatum_export.teaching.command import teach
 class Task(StrEnum):
     ALL_PAIRS = "all-pairs"
     DETECTION = "detection"
+    BY_PREDICATE = "by-predicate"
 
 
 WORDNET = Path("/usr/share/wordnet")
@@ -35,9 +36,7 @@ RecipeName = Annotated[
 Data = Annotated[Path, Option(exists=True, file_okay=False, help="The root of the recipe's paths.")]
 Out = Annotated[Path, Option(file_okay=False, help="The run's folder.")]
 Seed = Annotated[int | None, Option(help="In place of the recipe's seed.")]
-Skip = Annotated[
-    list[Task] | None, Option(help="Leave out a task that needs a crop for nearly every pair.")
-]
+Skip = Annotated[list[Task] | None, Option(help="Leave out a slow task. It may be repeated.")]
 
 
 SplitOption = Annotated[
@@ -107,8 +106,12 @@ def run(
     chosen = _recipe(recipe, seed=seed, split=split)
     from relatum_export import steps
 
-    steps.train(chosen, data, out, open_runtime(settings.device, settings.threads))
+    runtime = open_runtime(settings.device, settings.threads)
+    steps.train(chosen, data, out, runtime)
     steps.export(out)
+    # A model of any words chooses its thresholds as it trains, and memory keeps its base's.
+    if not (chosen.any_words or chosen.memory or Task.ALL_PAIRS in (skip or ())):
+        steps.thresholds(chosen, data, out, runtime)
     _evaluate(chosen, data, out, skip, settings)
 
 
@@ -116,13 +119,16 @@ def _evaluate(
     recipe: Recipe, data: Path, out: Path | None, skip: list[Task] | None, settings: Settings
 ) -> None:
     from relatum_export import steps
+    from relatum_export.evaluation.by_predicate import print_by_predicate
 
     bundle = open_bundle(out / steps.BUNDLE if out else SHIPPED / recipe.name)
     runtime = open_runtime(settings.device, settings.threads)
     figures = steps.evaluate(recipe, bundle, data, runtime, settings.precision, skip or ())
     if out:
         steps.record(figures, bundle, out)
-    print(json.dumps(figures, indent=2))
+    tables = figures.pop("by_predicate", {})
+    print(json.dumps(figures, indent=2), flush=True)
+    print_by_predicate(tables)
 
 
 @app.command()
@@ -161,7 +167,7 @@ def names(
 @app.command()
 def probe(out: Path) -> None:
     """Write the tiny graph that the service runs to prove that its device works."""
-    from relatum_export.export.graphs import parse_graph
+    from relatum_export.export.parsing import parse_graph
 
     text = """probe (float[1, 1, 1, 1] x) => (float[1, 1, 1, 1] y) {
         root = Sqrt (x)

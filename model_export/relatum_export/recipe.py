@@ -1,6 +1,7 @@
-"""A recipe: the TOML file that says what to train. docs/training.md lists every setting."""
+"""A recipe: the TOML file that says what to train. docs/recipes.md lists every setting."""
 
 import tomllib
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,6 +17,14 @@ from relatum.scorers.crops import Window
 SHIPPED = Path(__file__).parent / "recipes"
 if not SHIPPED.exists():  # In a checkout they lie beside the package; in a wheel, inside it.
     SHIPPED = Path(__file__).parent.parent / "recipes"
+
+_OF_PUBLIC_DATA = [
+    ("labels", "vectors"),
+    ("pairs", "mirror"),
+    ("visual", "source_caps"),
+    *(("attributes", key) for key in ("data", "least_lift", "least_gain")),
+]
+"""Settings of shipped recipes that name their data sets' files, predicates or attributes."""
 
 SplitName = Literal["test", "validation"]
 Positive = Annotated[int, Field(gt=0)]
@@ -147,6 +156,8 @@ class Visual(Schedule):
     """Weight in the loss of the squared change to the logits, as a share of the cap."""
     epochs: Positive = 8
     batch_size: Positive = 64
+    validated: bool = True
+    """Serve the head only as far as it beats boxes and labels on folds that it never saw."""
     fine_tune: bool = False
     backbone_learning_rate: float = Field(default=1e-4, gt=0)
 
@@ -256,7 +267,7 @@ def read_recipe(name: str | Path) -> Recipe:
     """Read a recipe file, or the shipped recipe of that name."""
     path = _locate(str(name), Path())
     try:
-        return parse(Recipe, _settings(path, ()))
+        return parse(Recipe, _settings(path))
     except InvalidRequest as error:
         raise FileError(f"{path}: {error}") from None
 
@@ -270,7 +281,37 @@ def _locate(name: str, folder: Path) -> Path:
     raise FileError(f"{name} is neither a file nor a shipped recipe. {suggest(name, shipped)}")
 
 
-def _settings(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+def _settings(path: Path) -> dict[str, Any]:
+    """A user's own files, over the shipped ones that they extend."""
+    files = _lineage(path, ())
+    shipped, own = (
+        reduce(
+            _merged, (part for is_shipped, part in files if is_shipped == side), dict[str, Any]()
+        )
+        for side in (True, False)
+    )
+    if isinstance(sources := own.get("data"), list) and not any(
+        isinstance(source, dict) and source.get("train") == public["train"]
+        for source in sources
+        for public in shipped.get("data", ())
+    ):
+        _leave_public_data(shipped, own)
+    return _merged(shipped, own)
+
+
+def _leave_public_data(shipped: dict[str, Any], own: dict[str, Any]) -> None:
+    """For a recipe with none of its parent's data sets, drop what only makes sense with them."""
+    shipped.pop("benchmarks", None)
+    for table, key in _OF_PUBLIC_DATA:
+        shipped.get(table, {}).pop(key, None)
+    if "attributes" not in own:
+        shipped.pop("attributes", None)
+    if shipped.get("pairs", {}).get("language_prior"):
+        shipped["pairs"]["language_prior"] = "fitted"
+
+
+def _lineage(path: Path, children: tuple[Path, ...]) -> list[tuple[bool, dict[str, Any]]]:
+    """Whether each file is a shipped one, and its settings. The oldest comes first."""
     if path in children:
         raise FileError(f"{path} extends itself.")
     try:
@@ -278,10 +319,10 @@ def _settings(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
             own = tomllib.loads(file.read())
     except tomllib.TOMLDecodeError as error:
         raise FileError(f"{path}: {error}") from None
-    if "extends" not in own:
-        return own
-    parent = _locate(str(own.pop("extends")), path.parent)
-    return _merged(_settings(parent, (*children, path)), own)
+    parents = []
+    if "extends" in own:
+        parents = _lineage(_locate(str(own.pop("extends")), path.parent), (*children, path))
+    return [*parents, (path.is_relative_to(SHIPPED.resolve()), own)]
 
 
 def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:

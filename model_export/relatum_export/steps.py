@@ -6,10 +6,12 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from relatum.bundle.bundle import Bundle, open_bundle
+from relatum.bundle.bundle import LABELS, Bundle, open_bundle
+from relatum.bundle.manifest import ScorerSpec
 from relatum.errors import FileError
 from relatum.predictor import Predictor
 from relatum.runtime.session import Precision, Runtime
+from relatum.scorers.boxes import PAIRS, PREDICATES
 from relatum.settings import Settings
 from relatum.storage import replacing
 from relatum_export.data.features import caching_encoders
@@ -18,7 +20,7 @@ from relatum_export.evaluation.tasks import Figures
 from relatum_export.evaluation.thresholds import served_thresholds
 from relatum_export.export.backbone import frozen_backbone
 from relatum_export.export.bundle import export_bundle
-from relatum_export.export.folder import write_manifest
+from relatum_export.export.folder import write_bundle, write_manifest
 from relatum_export.export.siglip import frozen_siglip
 from relatum_export.recipe import Recipe
 from relatum_export.training.any_words import train_any_words
@@ -62,10 +64,41 @@ def evaluate(
             "This model was trained on the validation scenes, so these figures flatter it. "
             "To compare settings, train with --split validation too."
         )
-    figures = evaluate_relations(recipe, bundle, data, runtime, precision, skip)
+    with tempfile.TemporaryDirectory() as folder:
+        no_pixels = None
+        if "by-predicate" not in skip:
+            no_pixels = _without_pixels(recipe, bundle, data, runtime, Path(folder, BUNDLE))
+        figures = evaluate_relations(recipe, bundle, data, runtime, precision, skip, no_pixels)
     if recipe.pairs.model == "trees" and "score" in figures:
         figures["frequency_score"] = _frequency_figures(recipe, data, runtime)["score"]
     return bundle.manifest.figures | figures
+
+
+def _without_pixels(
+    recipe: Recipe, bundle: Bundle, data: Path, runtime: Runtime, folder: Path
+) -> Bundle | None:
+    """The bundle's nets for boxes and labels. For a model of any words, such nets are trained."""
+    name, kind = f"{bundle.manifest.name}.no-pixels", bundle.manifest.scorer.kind
+    if kind == "crops":
+        manifest = bundle.manifest.model_copy(
+            update={
+                "name": name,
+                "scorer": ScorerSpec(),
+                "attributes": [],
+                "memory": None,
+                "encoders": {},
+            }
+        )
+        files = {file: bundle.read(file) for file in (LABELS, PAIRS, PREDICATES)}
+        return write_bundle(folder, manifest, files)
+    if kind == "any_words":
+        log.info("Training a model of boxes and labels to compare with.")
+        pairs = recipe.pairs.model_copy(update={"folds": 2})
+        recipe = recipe.model_copy(
+            update={"name": name, "pairs": pairs, "visual": None, "attributes": None}
+        )
+        return export_bundle(train_relations(recipe, data, runtime, frozen_backbone), folder)
+    return None
 
 
 def _frequency_figures(recipe: Recipe, data: Path, runtime: Runtime) -> Figures:
@@ -75,7 +108,7 @@ def _frequency_figures(recipe: Recipe, data: Path, runtime: Runtime) -> Figures:
         bundle = export_bundle(
             train_relations(recipe, data, runtime, frozen_backbone), Path(folder, BUNDLE)
         )
-        return evaluate_relations(recipe, bundle, data, runtime)
+        return evaluate_relations(recipe, bundle, data, runtime, skip=["by-predicate"])
 
 
 def thresholds(recipe: Recipe, data: Path, out: Path, runtime: Runtime) -> dict[str, float]:

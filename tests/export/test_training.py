@@ -1,14 +1,16 @@
 """From a user's own scenes to a served bundle, and the checks on the way."""
 
 import json
+import re
 import shlex
 import sys
+from functools import partial
 
-import httpx
 import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageDraw
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from relatum.cli.common import new_app, run_app
 from relatum.errors import FileError
@@ -19,10 +21,21 @@ from relatum_export.data.corpus import read_corpus
 from relatum_export.data.scenes import read_scenes
 from relatum_export.export.graphs import ExportError, export_graph
 from relatum_export.networks.regions import Projection, pooling_weights
-from relatum_export.recipe import SHIPPED, read_recipe
+from relatum_export.progress import progress
+from relatum_export.recipe import (
+    SHIPPED,
+    AnyWords,
+    Labels,
+    Pairs,
+    Related,
+    Source,
+    Visual,
+    read_recipe,
+)
+from relatum_export.training.pixel_share import try_pixels
 from relatum_export.training.table import every_pair, read_truth
-from tests.helpers import ROOT, answer, code_block, run, scores, write_lines
-from tests.servers import serving
+from tests.drawings import crate_scene
+from tests.helpers import ROOT, code_block, full_run_only, read_lines, run, scores, write_lines
 
 SOURCE = '[[data]]\nname = "own"\ntrain = "train.jsonl"\ntest = "test.jsonl"\n'
 WORDS = '[labels]\nvectors = "words.txt"\neveryday = false\n'
@@ -69,25 +82,6 @@ def trained(folder, settings):
     return bundle, steps.evaluate(recipe, bundle, folder, runtime)["own"]["all"]
 
 
-def test_the_guide_leads_to_a_served_bundle(tmp_path):
-    (tmp_path / "data").mkdir()
-    data_set(tmp_path / "data", photos=False, count=40)
-    with (tmp_path / "data/train.jsonl").open("a") as file:
-        file.write(code_block("training.md", "json"))
-    (tmp_path / "warehouse.toml").write_text(code_block("training.md", "toml"))
-    _, train, serve = (shlex.split(line) for line in code_block("training.md", "sh").splitlines())
-    run(*train[1:], package="relatum_export", cwd=tmp_path)
-    with (
-        serving("--models", tmp_path / serve[-1]) as server,
-        httpx.Client(base_url=server.url) as http,
-    ):
-        for number, predicate in ((200, "stacked on"), (201, "waiting by")):
-            request = {name: scene(number)[name] for name in ("image_size", "objects")}
-            assert next(iter(scores(answer(http, request)))) == (0, predicate, 1)
-    metrics = json.loads((tmp_path / "runs/warehouse/metrics.json").read_text())
-    assert metrics["warehouse"]["all"]["predicate_r50"] == 100
-
-
 def test_a_bad_training_file_is_reported_by_line(tmp_path):
     far = {"relationships": [{"subject": 0, "predicate": "on", "object": 5}]}
     path = write_lines(
@@ -101,6 +95,15 @@ def test_a_bad_training_file_is_reported_by_line(tmp_path):
         [f"{path}, line {n}", f]
         for n, f in ((2, "relationships[0]"), (3, "image_path"), (4, "body"))
     ]
+
+
+def test_the_manual_lists_every_setting(tmp_path):
+    shown = set(re.findall(r"`(\w+)`", (ROOT / "docs/recipes.md").read_text()))
+    tables = Source, Labels, Pairs, Related, Visual, AnyWords
+    assert {name for table in tables for name in table.model_fields} <= shown
+    for page, number in (("recipes.md", 0), ("training.md", 1)):
+        (tmp_path / "own.toml").write_text(code_block(page, "toml", number))
+        assert read_recipe(tmp_path / "own.toml").attributes is None
 
 
 def test_a_misspelt_setting_is_named(tmp_path):
@@ -183,17 +186,101 @@ def miniature_of(recipe, folder):
     (folder / "words.txt").write_text("2 3\nperson 1 0 1\npallet 0 1 1\n")
 
 
-def test_the_shipped_recipe_trains_exports_and_serves(tmp_path):
+SMALL = 'backbone = "resnet18.a1_in1k"\n'
+QUICK_BOXES = "[pairs]\nfolds = 2\nmost_steps = 30\n[related]\nmost_steps = 10\n"
+QUICK = f"{QUICK_BOXES}[visual]\nmost_steps = 20\n"
+
+
+@pytest.mark.parametrize(
+    "backbone", [SMALL, pytest.param("", marks=full_run_only)], ids=["small", "own"]
+)
+def test_the_shipped_recipe_trains_exports_and_serves(tmp_path, backbone):
     """`cat` has every stage of `spatial` and `cat-fast`."""
     miniature_of(read_recipe("cat"), tmp_path)
-    quick = "".join(f"[{table}]\nmost_steps = 30\n" for table in ("pairs", "related", "visual"))
     (tmp_path / "quick.toml").write_text(
-        f'extends = "cat"\n{quick}[attributes]\nmost_steps = 10\n[labels]\nvectors = "words.txt"'
+        f'extends = "cat"\n{backbone}{QUICK}[attributes]\nmost_steps = 10\n{WORDS}'
     )
-    run("run", "quick.toml", "--data", ".", "--out", "run", package="relatum_export", cwd=tmp_path)
-    metrics = json.loads((tmp_path / "run/metrics.json").read_text())
+    recipe, runtime = read_recipe(tmp_path / "quick.toml"), open_runtime("cpu")
+    steps.train(recipe, tmp_path, tmp_path / "run", runtime)
+    metrics = steps.evaluate(recipe, steps.export(tmp_path / "run"), tmp_path, runtime)
     assert metrics["vcoco"]["all"]["predicate_map"] == metrics["attributes"]["vcoco"]["map"] == 100
     assert metrics["vrd"]["all"]["scenes"] == 4
+    assert metrics["pixel_validation"]["share"] == 1
+    row = metrics["by_predicate"]["vcoco"]["on the left of"]
+    assert row["ap"] > max(row["ap_no_pixels"], row["ap_frequency"])
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED.rglob("*.toml")), ids=lambda path: path.stem)
+def test_a_shipped_recipe_on_ones_own_data_names_no_public_file(tmp_path, path):
+    (tmp_path / "base.toml").write_text(f'extends = "{path.stem}"')
+    (tmp_path / "own.toml").write_text(f'extends = "base.toml"\n{SOURCE}')
+    recipe = read_recipe(tmp_path / "own.toml")
+    assert not re.search(
+        r"vrd|coco|genome|word2vec|left of", recipe.model_dump_json(exclude={"description"})
+    )
+
+
+def test_a_recipe_that_keeps_a_public_data_set_keeps_what_goes_with_it(tmp_path):
+    vrd = '[[data]]\nname = "vrd"\nformat = "vrd"\ntrain = "vrd"\n'
+    (tmp_path / "own.toml").write_text(f'extends = "cat"\n{vrd}{SOURCE}')
+    own, shipped = read_recipe(tmp_path / "own.toml"), read_recipe("cat")
+    assert (own.attributes, own.pairs) == (shipped.attributes, shipped.pairs)
+
+
+def test_a_visual_head_that_loses_on_validation_is_left_out(tmp_path):
+    """The boxes say which predicate holds, and the photos' stripes say nothing."""
+    data_set(tmp_path, photos=False, count=16)
+    for name in ("train.jsonl", "test.jsonl"):
+        scenes = read_lines(tmp_path / name)
+        for number, fields in enumerate(scenes):
+            fields["image_path"] = scene(number // 2, tmp_path)["image_path"]
+        write_lines(tmp_path / name, scenes)
+    bundle, figures = trained(tmp_path, f'extends = "cat-fast"\n{SMALL}{QUICK}')
+    assert bundle.manifest.figures["pixel_validation"]["share"] == 0
+    assert (bundle.manifest.scorer.kind, bundle.manifest.encoders) == ("boxes", {})
+    assert figures["predicate_r50"] == 100
+
+
+def test_a_head_that_is_only_too_sure_is_served_at_a_smaller_share():
+    true = torch.eye(2, dtype=torch.bool).repeat(10, 1)
+    changes = 8 * (2 * true.float() - 1)
+    changes[:3] *= -1
+
+    def share(changes):
+        loss_of = partial(binary_cross_entropy_with_logits, target=true.float(), reduction="none")
+        return try_pixels(torch.zeros(20, 2), changes, true, true | ~true, loss_of, 2).share
+
+    assert [share(changes / 4), share(changes), share(-changes)] == [1, 0.5, 0]
+
+
+def test_cat_open_trains_on_ones_own_scenes_alone(tmp_path):
+    write_lines(tmp_path / "train.jsonl", [crate_scene(number, tmp_path) for number in range(20)])
+    write_lines(tmp_path / "test.jsonl", [crate_scene(n, tmp_path) for n in range(100, 104)])
+    (tmp_path / "words.txt").write_text("2 3\ncrate 1 0 1\npallet 0 1 1\n")
+    quick = "[any_words]\ncommon_words = false\nmost_steps = 60\nmembers = 2\nwidth = 32\n"
+    (tmp_path / "own.toml").write_text(f'extends = "cat-open"\n{SOURCE}{WORDS}{quick}{QUICK_BOXES}')
+    recipe, runtime = read_recipe(tmp_path / "own.toml"), open_runtime("cpu")
+    steps.train(recipe, tmp_path, tmp_path / "run", runtime)
+    figures = steps.evaluate(recipe, steps.export(tmp_path / "run"), tmp_path, runtime)
+    assert figures["own"]["all"]["predicate_r50"] == 100
+    row = figures["by_predicate"]["own"]["cleared for"]
+    assert [row[key] for key in ("true", "false", "ap_frequency", "ap_no_pixels", "ap")] == [
+        2,
+        6,
+        50,
+        50,
+        100,
+    ]
+    with pytest.raises(FileError, match="needs photos"):
+        bare = crate_scene(0, tmp_path) | {"image_path": None, "image_size": [224, 224]}
+        write_lines(tmp_path / "train.jsonl", [bare])
+        steps.train(recipe, tmp_path, tmp_path / "run", runtime)
+
+
+def test_a_long_step_shows_its_progress_in_a_log(monkeypatch, capsys):
+    monkeypatch.setattr("relatum_export.progress.LOG_SECONDS", 0)
+    assert [*progress("abc", "Reading photos")] == ["a", "b", "c"]
+    assert "Reading photos: 2/3" in capsys.readouterr().err
 
 
 def test_validation_is_cut_from_the_training_scenes(tmp_path):

@@ -11,6 +11,7 @@ from relatum.settings import Settings
 from relatum_export.data.corpus import read_source
 from relatum_export.data.features import caching_encoders
 from relatum_export.data.scenes import LabelledScene, Split
+from relatum_export.evaluation.by_predicate import by_predicate
 from relatum_export.evaluation.lu import published_hits, read_detections
 from relatum_export.evaluation.seeing import finding, statements, swapped_photos, verb_choice
 from relatum_export.evaluation.tasks import Benchmark, Figures, Types, attribute_map
@@ -25,16 +26,20 @@ def evaluate_relations(
     runtime: Runtime,
     precision: Precision | None = None,
     skip: Collection[str] = (),
+    no_pixels: Bundle | None = None,
 ) -> Figures:
-    """`skip` can hold `all-pairs` and `detection`, which need a crop for nearly every pair."""
+    """`skip` can hold `all-pairs`, `detection` and `by-predicate`, which are slow.
+
+    `no_pixels` is the model to set beside this one in the table by predicate.
+    """
     sources = recipe.data + recipe.benchmarks
     splits = [read_source(source, root, recipe.split) for source in sources]
     if recipe.split == "validation":
         skip = {*skip, "detection"}  # Lu et al.'s detections are of the test photos.
     settings = Settings(
-        models=[bundle.folder],
+        models=[bundle.folder, *([no_pixels.folder] if no_pixels else [])],
         only=[],
-        default_model=None,
+        default_model=bundle.manifest.name,
         detector=False,
         max_crops=10**6,
         max_objects=2000,
@@ -54,6 +59,18 @@ def evaluate_relations(
                 }
             if source.format == "vrd" and (root / source.train / "lu").exists():
                 figures["hits_in_lu_results"] = published_hits(root / source.train)
+        tables = {
+            source.name: by_predicate(
+                predictor.models[bundle.manifest.name],
+                predictor.models[no_pixels.manifest.name] if no_pixels else None,
+                source,
+                split,
+                all_pairs="all-pairs" not in skip,
+            )
+            for source, split in zip(recipe.data, trained, strict=True)
+            if source.adds_predicates and "by-predicate" not in skip
+        }
+        figures["by_predicate"] = {name: rows for name, rows in tables.items() if rows}
         if recipe.any_words:  # Benchmarks come first, since nothing was learnt from their words.
             figures |= verb_choice(predictor, [s for split in splits[::-1] for s in split.test])
         for states in recipe.attributes.data if recipe.attributes else ():

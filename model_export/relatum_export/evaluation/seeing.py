@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -70,20 +70,33 @@ def _small_in_a_large_frame(scene: LabelledScene) -> tuple[dict[str, Any], bytes
     return moved | {"image_size": [*frame.size]}, _jpeg(frame)
 
 
-def verb_choice(predictor: Predictor, scenes: Sequence[LabelledScene]) -> Figures:
-    """How often a pair's own verb is the best of `VERBS`, as a mean over verbs."""
-    verbs, by_verb = VERBS.split(), defaultdict[str, list[tuple[LabelledScene, Relationship]]](list)
+def by_verb(
+    scenes: Sequence[LabelledScene], verbs: Collection[str]
+) -> dict[str, list[tuple[LabelledScene, Relationship]]]:
+    """The pairs that have a photo and just one of these verbs, as a predicate's first word."""
+    found = defaultdict[str, list[tuple[LabelledScene, Relationship]]](list)
     for scene in scenes:
         written = defaultdict[tuple[int, int], dict[str, Relationship]](dict)
         for row in scene.relationships:
             if (verb := parse_predicate(row.predicate)[0].split()[0]) in verbs:
                 written[row.subject, row.object][verb] = row
-        if scene.image_path and len(scene.scene().xyxy) == len(scene.objects):
+        if written and scene.image_path and len(scene.scene().xyxy) == len(scene.objects):
             for ((verb, row),) in (own.items() for own in written.values() if len(own) == 1):
-                by_verb[verb].append((scene, row))
+                found[verb].append((scene, row))
+    return found
+
+
+def verb_choice(
+    predictor: Predictor, scenes: Sequence[LabelledScene], staged: bool = True
+) -> Figures:
+    """How often a pair's own verb is the best of `VERBS`, as a mean over verbs.
+
+    If `staged`, also on a grey photo, and on one that is small in a large frame.
+    """
+    verbs = VERBS.split()
     rows = [
         (verb, *one)
-        for verb, own in by_verb.items()
+        for verb, own in by_verb(scenes, verbs).items()
         if len(own) >= LEAST_ROWS
         for one in own[:ROWS_A_VERB]
     ]
@@ -117,7 +130,7 @@ def verb_choice(predictor: Predictor, scenes: Sequence[LabelledScene]) -> Figure
         own, true = scores[:, among].ravel(), correct[:, among].ravel()
         figures[f"top_1_{name}"] = accuracy(scores, among)
         figures[f"calibration_error_{name}"] = calibration_error(own[own >= 0.1], true[own >= 0.1])
-    others = {"grey": _grey, "small": _small_in_a_large_frame}
+    others = {"grey": _grey, "small": _small_in_a_large_frame} if staged else {}
     return {
         "verb_choice": figures
         | {f"top_1_{name}": accuracy(table(way)) for name, way in others.items()}

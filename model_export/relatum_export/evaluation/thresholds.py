@@ -7,10 +7,10 @@ import numpy as np
 
 from relatum.predictor import Predictor
 from relatum_export.data.corpus import read_source
-from relatum_export.metrics.measures import best_threshold
+from relatum_export.metrics.measures import LEAST_THRESHOLD, best_threshold
 from relatum_export.progress import progress
 from relatum_export.recipe import Recipe
-from relatum_export.training.unseen import LEAST_EXAMPLES, LEAST_THRESHOLD
+from relatum_export.training.unseen import LEAST_EXAMPLES
 
 MOST_SCENES = 300
 

@@ -9,6 +9,9 @@ from sklearn.metrics import average_precision_score, precision_recall_curve
 from relatum.arrays import Array, Floats
 from relatum_export.metrics.matching import Overlap, Row, match
 
+LEAST_THRESHOLD = 0.1
+"""For a predicate that is seldom written, F1 is best where nearly every match is wrong."""
+
 Scenes = Sequence[Sequence[Row]]
 """Each scene's rows. Guesses come best first."""
 
@@ -98,8 +101,10 @@ def best_threshold(
     """The middle of the scores from which F1 is within a point of its best, which is steadier."""
     precision, recall, levels = precision_recall_curve(correct, scores, sample_weight=weights)
     f1 = (2 * precision * recall / (precision + recall + 1e-9))[:-1] - (levels < least)
-    near = levels[f1 >= f1.max() - 0.01]
-    return round(float(near.min() + near.max()) / 2, 3)
+    near = np.flatnonzero(f1 >= f1.max() - 0.01)
+    # Any threshold down to the next score finds the same, so the gap is shared.
+    lowest = max(least, levels[near[0] - 1] if near[0] else 0)
+    return float(f"{(lowest + levels[near[-1]]) / 2:.3g}")
 
 
 def calibration_error(scores: Floats, correct: Array, bins: int = 10) -> float:

@@ -49,6 +49,8 @@ class VisualHead(nn.Module):
     """One head serves crops and shared maps: in a crop, the union is simply the whole map."""
 
     caps: Tensor | None
+    share = 1.0
+    """How much of the change is served. Validation may lower it."""
 
     def __init__(
         self,
@@ -120,7 +122,7 @@ class VisualHead(nn.Module):
             change = change + self.marked(self.dropout(regions.marked), context)
         if self.caps is not None:
             change = self.caps * (change / self.caps).tanh()
-        return change, weights
+        return self.share * change, weights
 
 
 class MarkedClassifier(nn.Module):

@@ -9,14 +9,16 @@ from typing import Any, cast
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from relatum.bundle.bundle import LABELS, Bundle
 from relatum.bundle.manifest import BACKBONE, Manifest, ScorerSpec
 from relatum.encoders.regions import RegionEncoder
 from relatum.encoders.text import Phrase, label_phrase, predicate_phrase
+from relatum.errors import FileError
 from relatum.runtime.session import Runtime
 from relatum.scene.predicates import parse_predicate
-from relatum.scorers.any_words import HEAD, asked_inputs
+from relatum.scorers.any_words import HEAD, Spec, asked_inputs
 from relatum.scorers.boxes import PAIRS
 from relatum_export.data.corpus import read_source
 from relatum_export.data.features import CachedEncoder, caching_encoders
@@ -45,6 +47,8 @@ from relatum_export.training.attributes import add_attributes
 from relatum_export.training.checkpoint import Checkpoint, Inputs, as_inputs
 from relatum_export.training.loop import in_batches
 from relatum_export.training.members import Lessons, read_truth, train_ceiling, train_member
+from relatum_export.training.pixel_share import Trial, try_pixels
+from relatum_export.training.predicates import rarity
 from relatum_export.training.presence import read_pixels, train_presence
 from relatum_export.training.unseen import (
     HeldOut,
@@ -90,7 +94,7 @@ def train_any_words(
     regions = RegionEncoder(siglip, BACKBONE, encoders)
     reader = PixelReader(images, regions, examples)
     trainer = _Trainer(recipe, words, offered + more, pairs, reader.true_pixels())
-    every_pair, head, thresholds = trainer.train(settings, reader, len(vocabulary.trained))
+    every_pair, head, chosen = trainer.train(settings, reader, len(vocabulary.trained))
 
     counts = Counter(example.source for example in examples)
     manifest = Manifest(
@@ -98,9 +102,11 @@ def train_any_words(
         description=recipe.description,
         predicates=offered,
         more_predicates=more,
-        rarity=_rarity(trainer.lessons),
-        **thresholds,
-        scorer=ScorerSpec(kind="any_words"),
+        rarity=rarity(trainer.lessons.true.float(), pairs.source, SPECIFICITY_SCALE),
+        **chosen,
+        scorer=ScorerSpec(
+            **Spec(phrases={p: predicate_phrase(p) for p in offered + more}).model_dump()
+        ),
         recipe=recipe.model_dump(mode="json"),
         data={source.name: {"scenes": counts[number]} for number, source in enumerate(recipe.data)},
     )
@@ -146,16 +152,6 @@ def _phrases(scenes: list[LabelledScene], settings: AnyWords) -> list[Phrase]:
 def _everyday(settings: AnyWords) -> list[Phrase]:
     phrases = [*map(predicate_phrase, listed("predicates.txt"))]
     return phrases if settings.common_words else phrases[::8]
-
-
-def _rarity(lessons: Lessons) -> list[float]:
-    """Minus each predicate's log count in the first source that has it, centred."""
-    counts = torch.zeros(lessons.habitual.shape).index_add(
-        0, lessons.pairs.source, lessons.true.float()
-    )
-    own = counts.gather(0, (counts > 0).int().argmax(0, keepdim=True))[0] + 1
-    offsets = SPECIFICITY_SCALE * ((own * own.log()).sum() / own.sum() - own.log())
-    return [round(value, 4) for value in offsets.tolist()]
 
 
 class _Trainer:
@@ -232,11 +228,14 @@ class _Trainer:
             p.select(lessons.related[p.rows] > 0) for p in (self._pixels, reader.swapped_pixels())
         ]
         presence = train_presence(self._zero_shot, self._vectors, self._pairs, *shown)
+        trial = self._try_pixels(ensemble, ceilings, presence)
+        ensemble.pixel_shares *= trial.share
         held = self._held_out(ensemble, ceilings, presence)
         rates = held.logits[lessons.related[held.rows] > 0].sigmoid().mean(0)
         any_phrase = AnyPhrase(self._trained, self._is_verb.float(), rates, self._kind_means)
         verbs = torch.tensor([kind == "verb" for kind, _ in self._words.rows]).float()
-        thresholds = {
+        chosen = {
+            "figures": trial.figures,
             "other_threshold": fit_any_phrase(any_phrase, lessons, held, self._vectors, verbs),
             "thresholds": choose_thresholds(lessons, held, self._predicates),
         }
@@ -245,7 +244,29 @@ class _Trainer:
         # Weights that fit float16 are stored as that, which halves the bundle.
         for net in (ensemble, self._zero_shot):
             net.half().float()
-        return EveryPair(self._standardise, self._zero_shot.labels, ceiling), head, thresholds
+        return EveryPair(self._standardise, self._zero_shot.labels, ceiling), head, chosen
+
+    def _try_pixels(self, ensemble: Ensemble, ceilings: Tensor, presence: Presence) -> Trial:
+        blind = Ensemble(cast(list[Member], [*ensemble.members]), 0 * ensemble.pixel_shares)
+        seeing, without = (self._held_out(net, ceilings, presence) for net in (ensemble, blind))
+        lessons = self.lessons
+        used = lessons.true[seeing.rows].any(1)
+        if not used.any():
+            raise FileError("[any_words] has too few scenes with a photo to validate on. Add more.")
+        true, known = lessons.true[seeing.rows[used]], lessons.known[seeing.rows[used]]
+        trial = try_pixels(
+            without.logits[used],
+            (seeing.logits - without.logits)[used],
+            true,
+            known == 1,
+            lambda logits: cross_entropy(logits, true.float(), known, reduction="sum"),
+        )
+        if not trial.share:
+            log.warning(
+                "Pixels lost to boxes and labels on validation, so the trained nets score "
+                "predicates without them. More photos may change that."
+            )
+        return trial
 
     @torch.no_grad()
     def _held_out(self, ensemble: Ensemble, ceilings: Tensor, presence: Presence) -> HeldOut:

@@ -196,13 +196,14 @@ def calibrate(net: nn.Module, held_out: Tensor, truth: Truth, link: Link) -> Cal
     return calibrated.eval()
 
 
-def rarity(truth: Truth, scale: float) -> list[float]:
+def rarity(written: Tensor, source: Tensor, scale: float) -> list[float]:
     """Minus each predicate's log count, centred so that typical scores keep their size.
 
-    A predicate is counted in the first source that has it.
+    `written` is `[m, predicates]`, and a predicate is counted in the first `source` that has it.
     """
-    counts = truth.counts.new_zeros(truth.habitual.shape)
-    counts.index_add_(0, truth.pairs.source, truth.counts)
+    counts = written.new_zeros(int(source.max()) + 1, written.shape[1]).index_add(
+        0, source, written
+    )
     own = counts.gather(0, (counts > 0).int().argmax(0, keepdim=True))[0] + 1
     offsets = scale * ((own * own.log()).sum() / own.sum() - own.log())
     return [round(value, 4) for value in offsets.tolist()]

@@ -21,7 +21,7 @@ from relatum_export.data.features import CachedEncoder, caching_encoders
 from relatum_export.data.scenes import LabelledScene
 from relatum_export.networks.pairs import EveryPair
 from relatum_export.networks.trunk import Trunk
-from relatum_export.recipe import Recipe, Visual
+from relatum_export.recipe import Recipe
 from relatum_export.training.attributes import add_attributes
 from relatum_export.training.checkpoint import Checkpoint, Inputs, as_inputs
 from relatum_export.training.predicates import calibrate, rarity, train_predicates
@@ -68,17 +68,22 @@ def train_relations(
     checkpoint.add(PREDICATES, predicates, [_pair_inputs(table, size) for size in (2, 1, 500)])
     if recipe.visual or recipe.attributes:
         labelled = [example.labelled for example in corpus.examples]
+        log.info("Preparing %s.", recipe.backbone)
         bundle = frozen(recipe.backbone, labelled + (states[0] if states else []))
-        checkpoint.add_encoders(bundle)
         backbone = CachedEncoder(bundle, BACKBONE, caching_encoders(runtime))
         if recipe.visual:
-            task = VisualTask(corpus, truth, held_out, recipe.pairs.link, backbone, recipe.visual)
-            _add_visual(checkpoint, task, recipe.visual, recipe)
+            # With no model of boxes, there is nothing for the head to lose to.
+            has_rival = recipe.visual.validated and recipe.pairs.model != "none"
+            settings = recipe.visual.model_copy(update={"validated": has_rival})
+            task = VisualTask(corpus, truth, held_out, recipe.pairs.link, backbone, settings)
+            _add_visual(checkpoint, task, recipe)
         if recipe.attributes:
             torch.manual_seed(recipe.seed)
             add_attributes(
                 checkpoint, recipe.attributes, states, corpus.labels.vocabulary, backbone
             )
+        if recipe.attributes or VISUAL in checkpoint.networks:
+            checkpoint.add_encoders(bundle)
         backbone.batcher.close()
     return checkpoint
 
@@ -121,7 +126,7 @@ def _manifest(recipe: Recipe, corpus: Corpus, truth: Truth) -> Manifest:
         name=recipe.name,
         description=recipe.description,
         predicates=corpus.predicates,
-        rarity=rarity(truth, recipe.pairs.specificity_scale),
+        rarity=rarity(truth.counts, truth.pairs.source, recipe.pairs.specificity_scale),
         link=recipe.pairs.link,
         confidence_power=recipe.pairs.confidence_power,
         recipe=recipe.model_dump(mode="json"),
@@ -135,24 +140,35 @@ def _manifest(recipe: Recipe, corpus: Corpus, truth: Truth) -> Manifest:
     )
 
 
-def _add_visual(checkpoint: Checkpoint, task: VisualTask, settings: Visual, recipe: Recipe) -> None:
+def _add_visual(checkpoint: Checkpoint, task: VisualTask, recipe: Recipe) -> None:
     torch.manual_seed(recipe.seed)
+    settings, trunk = task.settings, None
     if settings.fine_tune:
-        trunk = Trunk(recipe.backbone)
-        head = fine_tune(task, trunk)
+        head, trunk, trial = fine_tune(task, Trunk(recipe.backbone))
+    else:
+        head, trial = train_visual(task)
+    if trial:
+        head.share = trial.share
+        checkpoint.manifest["figures"] |= trial.figures
+    if not head.share:
+        log.warning(
+            "The visual head did not clearly beat boxes and labels on validation, so it is left "
+            "out. This model's relationships need no photo. More photos may change that."
+        )
+        checkpoint.manifest["description"] = "Boxes and labels only. Pixels lost on validation."
+        return
+    if trunk:
         rows = task.rows()
         crops, *_ = task.read(rows[:: max(1, len(rows) // CALIBRATION_CROPS)], task.crops)
         checkpoint.trunk = dict(trunk.cpu().state_dict())
         checkpoint.samples[TRUNK] = [as_inputs({"crops": crops})]
-    else:
-        head = train_visual(task)
     samples = []
     for rows in (task.rows()[[0, -1, -1]], task.rows()[:1], task.rows()[:12]):
         maps, map_rows, boxes = task.read(rows, task.maps)
         subject, object_ = task.truth.pairs.labels[rows].T
         inputs = {"maps": maps, "map_rows": map_rows, "boxes": boxes}
         samples.append(as_inputs(inputs | {"subject": subject, "object": object_}))
-    caps = None if head.caps is None else head.caps.tolist()
+    caps = None if head.caps is None else (head.share * head.caps).tolist()
     spec = Spec(window=settings.window, caps=caps, has_attention=head.attention is not None)
     checkpoint.manifest["scorer"] = spec.model_dump()
     checkpoint.add(VISUAL, head, samples)

@@ -10,6 +10,7 @@ from relatum.logits import IMPOSSIBLE
 from relatum_export.data.corpus import Corpus
 from relatum_export.networks.pairs import LabelTable
 from relatum_export.networks.trees import CATEGORIES, Trees, tree_inputs
+from relatum_export.progress import progress
 from relatum_export.training.table import PairTable
 
 MOST_TREES = 1000
@@ -56,15 +57,22 @@ def train_trees(corpus: Corpus, table: PairTable, seed: int) -> Trees:
 
     parameters, held_out = PARAMETERS | {"seed": seed}, table.fold[triplets.rows] == 0
     rates = _rates(triplets, ~held_out)
+    ticks = iter(progress(range(2 * MOST_TREES), "Growing trees", "tree"))
+
+    def tick(_: object) -> None:
+        next(ticks)
+
     trial = lightgbm.train(
         parameters,
         dataset(~held_out, rates),
         MOST_TREES,
         valid_sets=[dataset(held_out, rates)],
-        callbacks=[lightgbm.early_stopping(50, verbose=False)],
+        callbacks=[lightgbm.early_stopping(50, verbose=False), tick],
     )
     rates = _rates(triplets, everything := torch.ones_like(held_out))
-    booster = lightgbm.train(parameters, dataset(everything, rates), trial.best_iteration)
+    booster = lightgbm.train(
+        parameters, dataset(everything, rates), trial.best_iteration, callbacks=[tick]
+    )
     return Trees(booster, LabelTable(rates), len(corpus.predicates))
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from relatum_export.metrics.measures import best_threshold
+from relatum_export.metrics.measures import LEAST_THRESHOLD, best_threshold
 from relatum_export.networks.open_head import AnyPhrase, ZeroShot
 from relatum_export.training.members import Lessons
 
@@ -16,8 +16,6 @@ SYNONYM = 0.55
 """A phrase this close to one that is written is never taken as false."""
 LEAST_EXAMPLES = 5
 """For a predicate to get a threshold of its own."""
-LEAST_THRESHOLD = 0.1
-"""For a predicate that is seldom written, F1 is best where nearly every match is wrong."""
 LEAST_TRUST = 0.3
 
 

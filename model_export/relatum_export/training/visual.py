@@ -1,6 +1,7 @@
 """Trains the visual head on what boxes and labels leave unexplained."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -22,12 +23,16 @@ from relatum_export.networks.trunk import Trunk
 from relatum_export.networks.visual import Regions, VisualHead
 from relatum_export.progress import progress
 from relatum_export.recipe import Visual
-from relatum_export.training.loop import fit, parameter_groups
+from relatum_export.training.loop import fit, in_batches, parameter_groups
+from relatum_export.training.pixel_share import Trial, try_pixels
 from relatum_export.training.table import Truth, rows_where
 
 HABIT_PRIOR = 3.0
 PROJECTION_SAMPLE = 256
 """Maps that the projection is fitted to."""
+ENOUGH_VALIDATION_PAIRS = 500
+CHANCE_GAIN = 2.0
+"""A head that has learnt nothing lowers the summed loss this much about once in twenty."""
 
 
 @dataclass(frozen=True)
@@ -84,9 +89,11 @@ class VisualTask:
         finest = finest_window(scene, self.settings.window)
         return np.asarray(FeatureMaps(scene.photo, self.backbone, Budget(), finest).crops(windows))
 
+    def change(self, head: VisualHead, regions: Regions, rows: Tensor) -> Tensor:
+        return head.score(regions, *self.truth.pairs.labels[rows].T)[0]
+
     def loss(self, head: VisualHead, regions: Regions, rows: Tensor) -> Tensor:
-        pairs = self.truth.pairs
-        change, _ = head.score(regions, *pairs.labels[rows].T)
+        pairs, change = self.truth.pairs, self.change(head, regions, rows)
         logits = self.held_out[rows] + change
         if self.settings.classes == "triplet":  # Its softmax is over all triplets, and done.
             losses = -(change * self.truth.counts[rows]).sum(1)
@@ -150,7 +157,7 @@ def stored_regions(task: VisualTask, head: VisualHead, rows: Tensor) -> Regions:
     return Regions(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def train_visual(task: VisualTask) -> VisualHead:
+def train_visual(task: VisualTask) -> tuple[VisualHead, Trial | None]:
     """Train the head on the frozen backbone's cached maps."""
     if (
         task.settings.classes != "triplet"
@@ -161,23 +168,78 @@ def train_visual(task: VisualTask) -> VisualHead:
     head, rows = new_head(task), task.rows()
     stored = stored_regions(task, head, rows)
 
-    def loss(places: Tensor) -> Tensor:
-        return task.loss(head, Regions(*(part[places].float() for part in stored)), rows[places])
+    def regions(places: Tensor) -> Regions:
+        return Regions(*(part[places].float() for part in stored))
 
-    fit("the visual head", head, loss, torch.arange(len(rows), device=rows.device), task.settings)
-    return head
+    def trained(places: Tensor) -> VisualHead:
+        net = deepcopy(head)
+        fit(
+            "the visual head",
+            net,
+            lambda some: task.loss(net, regions(some), rows[some]),
+            places,
+            task.settings,
+        )
+        return net
+
+    def changes(taught: Tensor, left_out: Tensor) -> Tensor:
+        net = trained(taught)
+        return in_batches(lambda some: task.change(net, regions(some), rows[some]), left_out, 64)
+
+    return trained(torch.arange(len(rows), device=rows.device)), _validate(task, changes)
 
 
-def fine_tune(task: VisualTask, trunk: Trunk) -> VisualHead:
+def fine_tune(task: VisualTask, trunk: Trunk) -> tuple[VisualHead, Trunk, Trial | None]:
     """Train the head and the backbone together, end to end, as the paper does."""
     head, rows, settings = new_head(task), task.rows(), task.settings
     trunk.to(rows.device).eval()  # Any batch normalisation keeps its statistics.
 
-    def loss(batch: Tensor) -> Tensor:
+    def regions(net: VisualHead, backbone: Trunk, batch: Tensor) -> Regions:
         crops, places, boxes = task.read(batch, task.crops)
-        return task.loss(head, head.regions(trunk(crops), places, boxes), batch)
+        return net.regions(backbone(crops), places, boxes)
 
-    groups = parameter_groups(head.parameters())
-    groups += parameter_groups(trunk.parameters(), lr=settings.backbone_learning_rate)
-    fit("the head and the backbone", head, loss, rows, settings, groups)
-    return head
+    def trained(own: Tensor) -> tuple[VisualHead, Trunk]:
+        net, backbone = deepcopy(head), deepcopy(trunk)
+        groups = parameter_groups(net.parameters())
+        groups += parameter_groups(backbone.parameters(), lr=settings.backbone_learning_rate)
+
+        def loss(batch: Tensor) -> Tensor:
+            return task.loss(net, regions(net, backbone, batch), batch)
+
+        fit("the head and the backbone", net, loss, own, settings, groups)
+        return net, backbone
+
+    def changes(taught: Tensor, left_out: Tensor) -> Tensor:
+        net, backbone = trained(rows[taught])
+        return in_batches(
+            lambda batch: task.change(net, regions(net, backbone, batch), batch), rows[left_out], 16
+        )
+
+    return *trained(rows), _validate(task, changes)
+
+
+def _validate(task: VisualTask, changes_of: Callable[[Tensor, Tensor], Tensor]) -> Trial | None:
+    """`changes_of` trains on some places of `task.rows()`, and scores others.
+
+    Folds are left out in turn, until there are pairs enough to tell by.
+    """
+    rows, places, changes = task.rows(), [], []
+    folds = task.truth.pairs.fold[rows]
+    if not task.settings.validated:
+        return None
+    if len(folds.unique()) < 2:
+        raise FileError("[visual] has too few scenes with a photo to validate on. Add more.")
+    for fold in progress(folds.unique(), "Validating the visual head", "fold"):
+        places.append(rows_where(folds == fold))
+        changes.append(changes_of(rows_where(folds != fold), places[-1]))
+        if sum(map(len, places)) >= ENOUGH_VALIDATION_PAIRS:
+            break
+    own, truth = rows[torch.cat(places)], task.truth
+    return try_pixels(
+        task.held_out[own],
+        torch.cat(changes),
+        truth.counts[own] > 0,
+        truth.known[own],
+        lambda logits: truth.loss(logits, own, task.link),
+        CHANCE_GAIN,
+    )
