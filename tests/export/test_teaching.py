@@ -1,36 +1,37 @@
-"""Teaching `cat-open`, and training a model like it."""
+"""Teaching `cat-open` from a few photos."""
 
 import json
+import zipfile
+from dataclasses import replace
 
 import httpx
+import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image
 
-from relatum.errors import FileError
+from relatum.bundle.bundle import SHIPPED, open_bundle
+from relatum.bundle.manifest import ScorerSpec
+from relatum.logits import sigmoid
 from relatum.predictor import Predictor
 from relatum.runtime.onnx import open_runtime
-from relatum_export import steps
-from relatum_export.recipe import read_recipe
+from relatum_export.data.features import caching_encoders
+from relatum_export.data.scenes import read_scenes
+from relatum_export.export.folder import write_bundle
+from relatum_export.export.parsing import parse_graph
+from relatum_export.teaching.examples import Examples, read_examples
+from relatum_export.teaching.lesson import learn
+from relatum_export.teaching.term import inputs_of, term_graph
+from tests.drawings import OBJECTS_SHOWN, PREDICATES
+from tests.drawings import crate_scene as scene
 from tests.helpers import OBJECTS, PHOTO, answer, run, scores, write_lines
 from tests.servers import serving
 
-OBJECTS_SHOWN = [
-    {"label": "crate", "box": [60, 40, 160, 140]},
-    {"label": "pallet", "box": [40, 140, 190, 180]},
-]
-PREDICATES = ["cleared for", "Barred from"]
+BASE = open_bundle(SHIPPED / "cat-open")
 
 
-def scene(number, folder):
-    """A crate on a pallet. Only the crate's colour says which predicate holds."""
-    shade = 20 + 7 * number % 90
-    image = Image.new("RGB", (224, 224), (255 - shade,) * 3)
-    colours = [(shade, 200, shade), (200, shade, shade)][number % 2], (150, 110, 60)
-    for item, colour in zip(OBJECTS_SHOWN, colours, strict=True):
-        ImageDraw.Draw(image).rectangle(item["box"], colour, "black", 3)
-    image.save(folder / f"{number}.png")
-    relationships = [{"subject": 0, "predicate": PREDICATES[number % 2], "object": 1}]
-    return {"image_path": f"{number}.png", "objects": OBJECTS_SHOWN, "relationships": relationships}
+@pytest.fixture
+def encoders():
+    return caching_encoders(open_runtime("cpu"))
 
 
 def teach(folder, scenes, *options, **settings):
@@ -97,24 +98,100 @@ def test_unlisted_pairs_are_false_only_if_the_labels_are_complete(taught, tmp_pa
     assert (listed["true"], listed["false"]) == (10, 11)
 
 
-def test_a_contradiction_is_named(tmp_path):
+def test_every_fault_is_named_before_any_photo_is_read(tmp_path):
     both = scene(0, tmp_path)
     both["false_relationships"] = both["relationships"]
-    assert "both true and false" in teach(tmp_path, [both], status=1).stderr
+    bare = scene(1, tmp_path) | {"image_path": None, "image_size": [224, 224]}
+    first, second = teach(tmp_path, [both, bare], status=1).stderr.splitlines()
+    assert "both true and false" in first and "Teaching needs photos" in second
 
 
-def test_a_model_of_any_words_trains_on_a_users_own_scenes(tmp_path):
-    write_lines(tmp_path / "train.jsonl", [scene(number, tmp_path) for number in range(20)])
-    write_lines(tmp_path / "test.jsonl", [scene(number, tmp_path) for number in range(100, 104)])
-    (tmp_path / "own.toml").write_text(
-        'name = "own"\n[[data]]\nname = "own"\ntrain = "train.jsonl"\ntest = "test.jsonl"\n'
-        "[any_words]\ncommon_words = false\nmost_steps = 60\nmembers = 2\nwidth = 32\n"
+def test_a_zip_teaches_the_same_as_its_files(taught, tmp_path):
+    folder, _ = taught
+    with zipfile.ZipFile(tmp_path / "scenes.zip", "w") as archive:
+        for path in (*folder.glob("*.png"), folder / "scenes.jsonl"):
+            archive.write(path, f"marked/{path.name}")
+    command = "teach", tmp_path / "scenes.zip", "--name", "depot", "--out", tmp_path / "run"
+    run(*command, package="relatum_export")
+    for name in ("metrics.json", "bundle/taught.onnx"):
+        assert (tmp_path / "run" / name).read_bytes() == (folder / "run" / name).read_bytes()
+
+
+def test_a_taught_predicate_stays_low_on_other_things(taught):
+    with Predictor(models=taught[0] / "run/bundle") as depot:
+        found = scores(depot.predict({"objects": OBJECTS, "predicates": PREDICATES}, PHOTO))
+    assert max(found.values()) < 0.1
+
+
+def test_a_place_is_learnt_from_the_boxes(tmp_path, encoders):
+    def placed(number):
+        fields, shift = scene(2 * number, tmp_path), (number % 2 * 2 - 1) * (20 + number % 17)
+        crate = {"label": "crate", "box": [60 + shift, 40, 160 + shift, 140]}
+        row = {"subject": 0, "predicate": ("upstream of", "downstream of")[number % 2], "object": 1}
+        return fields | {"objects": [crate, OBJECTS_SHOWN[1]], "relationships": [row]}
+
+    scenes = read_scenes(write_lines(tmp_path / "scenes.jsonl", [*map(placed, range(12))]))
+    verdicts = learn(read_examples(BASE, encoders, scenes)).verdicts
+    assert [(verdict.ap_after, verdict.recall) for verdict in verdicts] == [(100, 100)] * 2
+
+
+def made_up(seed, is_new):
+    """Sixty pairs whose inputs are noise. The base model ranks the first predicate perfectly."""
+    rng, first = np.random.default_rng(seed), np.arange(60) % 2
+    truth = np.stack([first, 1 - first], axis=1).astype(np.int8)
+    logits = np.stack([0.01 * first - 4, rng.normal(-4, 1, 60)], axis=1).astype(np.float32)
+    rows, labels = np.arange(60), rng.normal(size=(9, 8)).astype(np.float32)
+    inputs = rng.normal(size=(60, 6 * 8 + 4)).astype(np.float16)
+    own = rows, rows, np.zeros((60, 2), int), truth, np.ones(60), logits, inputs
+    return Examples(["a", "b"], np.array([is_new] * 2), [0.017, None], False, labels, *own)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_what_teaching_would_make_worse_keeps_its_scores_or_its_order(seed):
+    examples = made_up(seed, is_new=False)
+    lesson = learn(examples)
+    kept = lesson.verdicts[0]
+    assert (kept.taught, kept.threshold, kept.ap_before) == (False, 0.017, 100)
+    assert lesson.held_out[:, 0] == pytest.approx(sigmoid(examples.logits[:, 0]))
+    assert all(v.ap_after >= v.ap_before for v in lesson.verdicts if v.taught)
+    lesson = learn(made_up(seed, is_new=True))
+    assert (lesson.verdicts[0].share, lesson.verdicts[0].ap_after) == (0, 100)
+    assert not lesson.weights[:, 0].any()
+
+
+def test_examples_from_one_photo_are_too_few_to_tell():
+    examples = replace(made_up(0, is_new=False), photos=np.zeros(60, int))
+    assert [verdict.ap_after for verdict in learn(examples).verdicts] == [None, None]
+
+
+def test_the_graph_computes_what_was_fitted():
+    rng = np.random.default_rng(0)
+    shapes = {"regions": (3, 5, 8), "words": (3, 2, 8), "features": (3, 4)}
+    seen = {name: rng.normal(0, 3, shape).astype(np.float32) for name, shape in shapes.items()}
+    weights, bias = rng.normal(size=(52, 2)), rng.normal(size=2)
+    (changes,) = open_runtime("cpu").open(term_graph(weights, bias)).run(**seen)
+    assert changes == pytest.approx(inputs_of(**seen) @ weights + bias, abs=0.02)
+
+
+def test_a_bundle_taught_by_the_first_release_gives_the_same_answers(tmp_path, predictor):
+    """Its graph takes no geometry, and its manifest has no phrases."""
+    graph = """taught (float[m, 5, w] regions, float[m, 2, w] words) => (float[m, p] changes) {
+        flat = Flatten (words)
+        changes = Gemm (flat, weights, bias)
+    }"""
+    term = {"weights": np.zeros((2 * 768, 1), np.float32), "bias": np.float32([-2])}
+    old = BASE.manifest
+    scorer = ScorerSpec(
+        kind="any_words", trained=old.predicates + old.more_predicates, taught=["wear"]
     )
-    recipe, runtime = read_recipe(tmp_path / "own.toml"), open_runtime("cpu")
-    steps.train(recipe, tmp_path, tmp_path / "run", runtime)
-    figures = steps.evaluate(recipe, steps.export(tmp_path / "run"), tmp_path, runtime)
-    assert figures["own"]["all"]["predicate_r50"] == 100
-    with pytest.raises(FileError, match="needs photos"):
-        bare = scene(0, tmp_path) | {"image_path": None, "image_size": [224, 224]}
-        write_lines(tmp_path / "train.jsonl", [bare])
-        steps.train(recipe, tmp_path, tmp_path / "run", runtime)
+    files = BASE.read_all() | {"taught.onnx": parse_graph(graph, **term)}
+    write_bundle(
+        tmp_path / "old", old.model_copy(update={"scorer": scorer}), files, name_shared=True
+    )
+    request = {"objects": OBJECTS, "predicates": ["wear"], "pairs": [[0, 1]]}
+    (before,) = scores(predictor.predict(request, PHOTO)).values()
+    with Predictor(models=tmp_path / "old") as taught:
+        (after,) = scores(taught.predict(request, PHOTO)).values()
+    assert after == pytest.approx(
+        sigmoid(5 * np.tanh(np.log(before / (1 - before)) / 5) - 2), abs=0.02
+    )

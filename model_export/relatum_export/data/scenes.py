@@ -1,5 +1,6 @@
 """Labelled scenes: the fields of a request, plus the truth. Every reader produces these."""
 
+import hashlib
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,9 +20,11 @@ from relatum.files.sources import open_data_set
 from relatum.scene.labels import Vocabulary, tidy
 from relatum.scene.photo import Photo
 from relatum.scene.scene import Scene, read_scene
+from relatum.settings import cache_folder
+from relatum.storage import replacing
 from relatum_export.progress import progress
 
-MOST_FAULTS_SHOWN = 20
+MOST_FAULTS_SHOWN, LARGE_PHOTO_BYTES = 20, 200_000
 NO_LABELS = Vocabulary(trained=[None], rows={})
 
 
@@ -115,11 +118,23 @@ def _checked(entry: SceneEntry) -> LabelledScene:
     except OSError as error:
         raise InvalidRequest("image_path", f"{labelled.image_path}: {error.strerror}.") from None
     if scene.photo:
-        scene.photo.verify()
+        _verify(scene.photo)
     labelled.image_size = list(scene.size)
     for fault in _relationship_faults(labelled):
         raise fault
     return labelled
+
+
+def _verify(photo: Photo) -> None:
+    """A large photo is slow to decode, so one that was found sound is remembered."""
+    if len(photo.data) < LARGE_PHOTO_BYTES:
+        photo.verify()
+        return
+    mark = cache_folder() / "sound" / hashlib.sha256(photo.data).hexdigest()
+    if not mark.exists():
+        photo.verify()
+        with replacing(mark) as scratch:
+            scratch.touch()
 
 
 def _relationship_faults(labelled: LabelledScene) -> Iterator[InvalidRequest]:

@@ -1,137 +1,147 @@
-"""Fits a linear term for each predicate, and measures it on photos that it was not fitted to."""
+"""Fits a linear term for each predicate, and scores each photo by a fit that left it out."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from sklearn.metrics import average_precision_score
+from scipy.special import expit
 from sklearn.utils.extmath import randomized_svd
-from tqdm import tqdm
 
 from relatum.arrays import Array, Floats, Indices
-from relatum.encoders.text import unit
-from relatum.logits import sigmoid
 from relatum.scorers.any_words import revised
-from relatum_export.metrics.measures import best_threshold, percent
-from relatum_export.teaching.examples import FALSE, TRUE, UNKNOWN, Examples
+from relatum_export.data.truth import FALSE, TRUE, UNKNOWN
+from relatum_export.progress import progress
+from relatum_export.teaching.examples import Examples
+from relatum_export.teaching.term import input_scales
 
-FOLDS, COMPONENTS, LEAST_EXAMPLES = 5, 400, 5
-PENALTIES = (0.1, 0.4, 0.025)
-"""On the squared weights. Cross-validation chooses; the first wins where it can't tell."""
-BIAS_INPUT = 0.5
-"""The constant feature, which says how freely a predicate's level moves."""
+FOLDS, COMPONENTS, COMPONENT_SAMPLE = 5, 400, 2000
+PENALTIES, CLEAR_GAIN = (0.15, 0.03, 0.006), 0.9
+"""On the squared weights. The next is taken only if it cuts the held-out loss to this share."""
+BIAS_INPUT = 0.2
+"""The constant input, which says how freely a predicate's level moves."""
+STRANGERS, STRANGER_WEIGHT, STRANGER_LOGIT = 200, 2.0, -4.0
+"""Made-up pairs of other labels; their weight together, against the examples'; and their logit.
 
-
-@dataclass(frozen=True)
-class Verdict:
-    """What cross-validation says of one predicate. Figures are None with too few examples."""
-
-    true: int
-    false: int
-    taught: bool = True
-    ap_before: float | None = None
-    ap_after: float | None = None
-    threshold: float | None = None
-    precision: float | None = None
-    recall: float | None = None
+They hold their scores, or a taught predicate would rise on everything in every photo.
+"""
 
 
-@dataclass(frozen=True)
-class Lesson:
+class Term(NamedTuple):
     weights: Floats
-    """`[features, predicates]`, for `features_of`."""
+    """`[inputs, predicates]`, for `inputs_of`."""
     bias: Floats
-    verdicts: list[Verdict]
     held_out: Floats
-    """`[m, predicates]`: each example's scores as they will be served, had it not been seen."""
+    """`[m, predicates]`: the change to each example's logits, had its photo not been seen."""
 
 
-def features_of(regions: Floats, words: Floats) -> Floats:
-    """The subject, object, union and contact zone, and the object's label: `[m, 5 * width]`."""
-    return np.concatenate([unit(regions[:, :4]), words[:, 1:]], axis=1).reshape(len(words), -1)
+class _Problem(NamedTuple):
+    """Logistic regressions on the same inputs, one to a column."""
+
+    inputs: Floats
+    start: Floats
+    """`[rows, columns]`, the logits that the term is added to."""
+    targets: Floats
+    weights: Floats
 
 
-def fit_lesson(examples: Examples, photos: Indices) -> Lesson:
-    """`photos` `[m]` is equal for rows from one photo, which always share a fold."""
-    features = features_of(examples.regions, examples.words)
-    mean, rank = features.mean(axis=0), min(COMPONENTS, *features.shape)
-    basis = randomized_svd(features - mean, rank, n_iter=2, random_state=0)[2].T
-    inputs = np.hstack([(features - mean) @ basis, np.full((len(features), 1), BIAS_INPUT)])
-    start, truth = revised(examples.logits, np.zeros(1)), examples.truth
-    folds = _folds(photos, truth)
+def fit_term(examples: Examples) -> Term:
+    truth, rng = examples.truth, np.random.default_rng(0)
+    weights = _weights(truth)
+    used = np.flatnonzero(weights.any(axis=1))
+    # True examples come first, since the components are found from the first few.
+    used = used[np.lexsort((rng.random(len(used)), -truth[used].max(axis=1)))]
+    sample = examples.inputs[used[:COMPONENT_SAMPLE]]
+    mean = sample.mean(axis=0, dtype=np.float32)
+    # Labels count from a typical one, so that what the examples' labels share is theirs alone.
+    mean[: 2 * examples.other_labels.shape[1]] = np.tile(examples.other_labels.mean(axis=0), 2)
+    strangers = _strangers(sample, mean, examples.other_labels, rng)
+    scales = input_scales(len(mean), examples.other_labels.shape[1])
+    spread = np.vstack([sample - mean, (strangers - mean) / 3]) * scales
+    directions = randomized_svd(spread, min(COMPONENTS, len(spread)), n_iter=1, random_state=0)[2]
+    basis = (directions * scales).T
 
-    def held_out(penalty: float) -> Floats:
-        logits = start.copy()
-        for own in (folds == fold for fold in np.unique(folds)):
-            logits[own] += inputs[own] @ _fit(inputs[~own], start[~own], truth[~own], penalty)
-        return np.asarray(examples.weights[:, None] * sigmoid(logits))
+    def project(inputs: Floats) -> Floats:
+        return np.pad((inputs - mean) @ basis, [(0, 0), (0, 1)], constant_values=BIAS_INPUT)
 
-    before = examples.weights[:, None] * sigmoid(examples.logits)
-    trials = {
-        p: held_out(p) for p in tqdm(PENALTIES, "Cross-validating", disable=None, leave=False)
-    }
-    penalty = max(
-        trials, key=lambda p: sum(v.ap_after or 0 for v in _verdicts(before, trials[p], truth))
-    )
-    verdicts, fitted = (
-        _verdicts(before, trials[penalty], truth),
-        _fit(inputs, start, truth, penalty),
-    )
-    weights = basis @ fitted[:-1]
-    served = np.where([verdict.taught for verdict in verdicts], trials[penalty], before)
-    return Lesson(weights, BIAS_INPUT * fitted[-1] - mean @ weights, verdicts, served)
+    rounds = np.array_split(used, 1 + len(used) // 2048)
+    inputs = np.vstack([*(project(examples.inputs[rows]) for rows in rounds), project(strangers)])
+    problem = _problem(inputs, examples.logits[used], truth[used], weights[used])
+    penalty, changes = _cross_validate(problem, _folds(examples.photos[used], truth[used]))
+    fitted, held_out = _fit(problem, penalty), np.zeros_like(examples.logits)
+    held_out[used], weights = changes, basis @ fitted[:-1]
+    return Term(weights, BIAS_INPUT * fitted[-1] - mean @ weights, held_out)
+
+
+def _weights(truth: Array) -> Floats:
+    """With examples of one side only, unknown pairs hold their scores, or all would move alike."""
+    is_one_sided = ~((truth == TRUE).any(axis=0) & (truth == FALSE).any(axis=0))
+    return np.asarray((truth != UNKNOWN) | is_one_sided, np.float32)
+
+
+def _strangers(sample: Floats, mean: Floats, labels: Floats, rng: np.random.Generator) -> Floats:
+    """The mean pair, with another label for its object, and half the time for its subject."""
+    width, inputs = labels.shape[1], np.tile(mean, (STRANGERS, 1))
+    inputs[:, :width] = sample[rng.integers(len(sample), size=STRANGERS), :width]
+    inputs[::2, :width] = rng.choice(labels, len(inputs[::2]))
+    inputs[:, width : 2 * width] = rng.choice(labels, STRANGERS)
+    return inputs
+
+
+def _problem(inputs: Floats, logits: Floats, truth: Array, weights: Floats) -> _Problem:
+    """The examples' rows, and then the strangers'."""
+    start = revised(logits, np.zeros(1, np.float32))
+    usual = np.full((STRANGERS, truth.shape[1]), STRANGER_LOGIT, np.float32)
+    targets = np.where(truth == UNKNOWN, expit(start), truth == TRUE)
+    shares = np.tile(STRANGER_WEIGHT * weights.sum(axis=0) / STRANGERS, (STRANGERS, 1))
+    parts = (start, usual), (targets, expit(usual)), (weights, shares)
+    return _Problem(inputs, *map(np.vstack, parts))
 
 
 def _folds(photos: Indices, truth: Array) -> Indices:
     """Photos are dealt out in order of their rarest predicate, which spreads each one evenly."""
-    rarity = np.where(
-        truth == TRUE,
-        (truth == TRUE).sum(axis=0) * truth.shape[1] + np.arange(truth.shape[1]),
-        np.inf,
-    )
-    in_order = dict.fromkeys(photos[np.lexsort((photos, rarity.min(axis=1)))].tolist())
+    ranks = (truth == TRUE).sum(axis=0) * truth.shape[1] + np.arange(truth.shape[1])
+    rarity = np.where(truth == TRUE, ranks, np.inf).min(axis=1)
+    in_order = dict.fromkeys(photos[np.lexsort((photos, rarity))].tolist())
     fold_of = {photo: place % FOLDS for place, photo in enumerate(in_order)}
     return np.array([fold_of[photo] for photo in photos.tolist()])
 
 
-def _fit(inputs: Floats, start: Floats, truth: Array, penalty: float) -> Floats:
-    """Penalised logistic regression for every predicate at once, from the logits at `start`."""
-    # With examples of one side only, other pairs hold their scores, or all would move alike.
-    is_held = (truth == UNKNOWN) & ~((truth == TRUE).any(axis=0) & (truth == FALSE).any(axis=0))
-    known, true = (truth != UNKNOWN) | is_held, np.where(is_held, sigmoid(start), truth == TRUE)
-    shape = inputs.shape[1], truth.shape[1]
+def _cross_validate(problem: _Problem, folds: Indices) -> tuple[float, Floats]:
+    """The best penalty, and with it each example's changes from the other folds' fit."""
+    trials: list[tuple[float, float, Floats]] = []
+    _, start, targets, weights = (part[: len(folds)] for part in problem)
+    for penalty in PENALTIES:
+        changes = np.zeros_like(start)
+        for fold in progress(np.unique(folds), "Cross-validating", "fold"):
+            own, others = np.flatnonzero(folds == fold), problem.weights.copy()
+            others[own] = 0
+            changes[own] = problem.inputs[own] @ _fit(problem._replace(weights=others), penalty)
+        loss = _loss(start + changes, targets, weights)
+        if trials and loss >= CLEAR_GAIN * trials[-1][0]:
+            break
+        trials.append((loss, penalty, changes))
+    return trials[-1][1:]
+
+
+def _loss(logits: Floats, targets: Floats, weights: Floats) -> float:
+    losses = np.log1p(np.exp(-abs(logits))) + logits.clip(min=0) - targets * logits
+    return float((losses * weights).sum(dtype=float))
+
+
+def _fit(problem: _Problem, penalty: float) -> Floats:
+    """Weights `[inputs, columns]`. Steps are scaled by a typical curvature, so few are needed."""
+    inputs, start, targets, weights = problem
+    steps = (
+        np.square(inputs).T @ weights * targets.mean(axis=0).clip(0.005, 0.1) + penalty
+    ) ** -0.5
 
     def loss(flat: Floats) -> tuple[float, Floats]:
-        logits = start + inputs @ flat.reshape(shape)
-        losses = (np.logaddexp(0, logits) - true * logits)[known].sum()
-        slopes = inputs.T @ ((sigmoid(logits) - true) * known)
-        return losses + penalty * flat @ flat / 2, slopes.ravel() + penalty * flat
+        term = (flat.reshape(steps.shape) * steps).astype(np.float32)
+        logits = start + inputs @ term
+        slopes = inputs.T @ ((expit(logits) - targets) * weights) + penalty * term
+        total = _loss(logits, targets, weights) + penalty * float(np.square(term).sum()) / 2
+        return total, (slopes * steps).ravel().astype(float)
 
-    found = minimize(
-        loss, np.zeros(shape).ravel(), method="L-BFGS-B", jac=True, options={"maxiter": 60}
-    )
-    return np.asarray(found.x.reshape(shape))
-
-
-def _verdicts(before: Floats, after: Floats, truth: Array) -> list[Verdict]:
-    return [_verdict(*columns) for columns in zip(before.T, after.T, truth.T, strict=True)]
-
-
-def _verdict(before: Floats, after: Floats, truth: Array) -> Verdict:
-    known, counts = truth != UNKNOWN, (int((truth == TRUE).sum()), int((truth == FALSE).sum()))
-    if min(counts) < LEAST_EXAMPLES:
-        return Verdict(*counts)
-    true = truth[known] == TRUE
-    old, new = (percent(average_precision_score(true, scores[known])) for scores in (before, after))
-    scores = (after if new >= old else before)[known]
-    threshold = best_threshold(scores, true)
-    hits, found = (true & (scores >= threshold)).sum(), (scores >= threshold).sum()
-    return Verdict(
-        *counts,
-        new >= old,
-        old,
-        new,
-        threshold,
-        percent(hits / max(1, found)),
-        percent(hits / true.sum()),
-    )
+    options = {"maxiter": 40, "maxcor": 5, "ftol": 1e-5}
+    found = minimize(loss, np.zeros(steps.size), method="L-BFGS-B", jac=True, options=options)
+    return np.asarray(found.x.reshape(steps.shape) * steps, np.float32)

@@ -1,51 +1,45 @@
 """Says whether teaching worked: a table by predicate, and a picture of the worst mistakes."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
 from relatum.arrays import Floats
 from relatum.scene.boxes import sides, union, within
 from relatum_export.data.scenes import LabelledScene
-from relatum_export.teaching.examples import TRUE, UNKNOWN, Examples
-from relatum_export.teaching.fitting import LEAST_EXAMPLES, Lesson, Verdict
+from relatum_export.data.truth import TRUE, UNKNOWN
+from relatum_export.evaluation.table import LEAST_EXAMPLES, print_table
+from relatum_export.teaching.examples import Examples
+from relatum_export.teaching.lesson import LEAST_PHOTOS, Lesson, Verdict
 
 TILE, CAPTION, ACROSS, MISTAKES = 320, 44, 4, 12
-_HEADINGS = ("True", "False", "AP before", "AP after", "Threshold", "Precision", "Recall")
+_NOTES = {
+    "kept old": "teaching made it worse, so it is scored as before.",
+    "level only": "its pairs keep their old order, which was better, at the level of the others.",
+    "too few": f"it was taught, but telling how well takes {LEAST_EXAMPLES} true and "
+    f"{LEAST_EXAMPLES} false examples,\nwith the true ones in {LEAST_PHOTOS} photos.",
+}
 
 
-def print_table(verdicts: dict[str, Verdict]) -> None:
-    figures = (Column(heading.replace(" ", "\n"), justify="right") for heading in _HEADINGS)
-    table = Table(
-        Column("Predicate", overflow="fold"),
-        *figures,
-        "",
-        box=None,
-        pad_edge=False,
-        collapse_padding=True,
-    )
-    for name, v in verdicts.items():
-        note = "too few" if v.ap_after is None else "" if v.taught else "kept old"
-        shown = zip(
-            (v.ap_before, v.ap_after, v.threshold, v.precision, v.recall), "11300", strict=True
-        )
-        cells = ("-" if value is None else f"{value:.{places}f}" for value, places in shown)
-        table.add_row(
-            Text("".join(filter(str.isprintable, name))), str(v.true), str(v.false), *cells, note
-        )
-    console = Console()
-    console.print(table)
-    console.print(
-        "Each figure is from photos that were left out of the fit. AP is average precision.\n"
-        "kept old: teaching made it worse, so it is scored as before.\n"
-        f"too few: it was taught, but telling how well takes {LEAST_EXAMPLES} true and "
-        f"{LEAST_EXAMPLES} false examples.",
-        highlight=False,
-    )
+def print_verdicts(verdicts: dict[str, Verdict]) -> None:
+    notes = {name: _note(verdict) for name, verdict in verdicts.items()}
+    legend = ["AP is average precision. Each figure is from photos left out of the fit."]
+    told = [(v.ap_before, v.ap_after) for v in verdicts.values() if v.ap_before and v.ap_after]
+    if told:
+        before, served = np.mean([(old, max(old, new)) for old, new in told], axis=0)
+        legend.insert(0, f"Mean AP was {before:.1f}, and is now {served:.1f}.")
+    legend += [f"{note}: {meaning}" for note, meaning in _NOTES.items() if note in notes.values()]
+    rows = {name: asdict(verdict) for name, verdict in verdicts.items()}
+    print_table(Console(), rows, notes, "\n".join(legend))
+
+
+def _note(verdict: Verdict) -> str:
+    if verdict.ap_after is None:
+        return "too few"
+    return "kept old" if not verdict.taught else "" if verdict.share else "level only"
 
 
 def draw_mistakes(

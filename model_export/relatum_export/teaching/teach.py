@@ -10,26 +10,15 @@ import numpy as np
 from relatum.bundle.bundle import Bundle
 from relatum.bundle.manifest import ScorerSpec
 from relatum.encoders.shared import Encoders
-from relatum.predictor import Predictor
+from relatum.encoders.text import predicate_phrase
 from relatum.scorers.any_words import TAUGHT, Spec, unseen_rarity
-from relatum.settings import Settings
 from relatum.storage import replacing
 from relatum_export.data.scenes import LabelledScene
 from relatum_export.export.folder import write_bundle
-from relatum_export.export.graphs import parse_graph
 from relatum_export.teaching.examples import read_examples
-from relatum_export.teaching.fitting import Lesson, Verdict, fit_lesson
+from relatum_export.teaching.lesson import Lesson, Verdict, learn
 from relatum_export.teaching.report import draw_mistakes
-
-_GRAPH = """taught (float[m, 5, w] regions, float[m, 2, w] words) => (float[m, p] changes) {
-    used = Slice (regions, zero, four, one)
-    units = LpNormalization <axis = 2> (used)
-    label = Slice (words, one, four, one)
-    both = Concat <axis = 1> (units, label)
-    features = Flatten (both)
-    changes = Gemm (features, weights, bias)
-}"""
-"""`fitting.features_of`, and the linear term."""
+from relatum_export.teaching.term import term_graph
 
 
 def teach(
@@ -41,14 +30,11 @@ def teach(
     complete: bool = False,
 ) -> dict[str, Verdict]:
     """Write `bundle/`, `metrics.json` and `mistakes.png` in `out`."""
-    settings = Settings(models=[base.folder], only=[], default_model=None, detector=False)
-    with Predictor(settings, encoders) as predictor:
-        examples = read_examples(predictor.models[base.manifest.name], scenes, complete)
-    paths = np.unique([str(scene.image_path) for scene in scenes], return_inverse=True)[1]
-    lesson = fit_lesson(examples, paths[examples.scenes])
+    examples = read_examples(base, encoders, scenes, complete)
+    lesson = learn(examples)
     verdicts = dict(zip(examples.predicates, lesson.verdicts, strict=True))
     figures = {
-        "photos": int(paths.max()) + 1,
+        "photos": len(np.unique(examples.photos)),
         "predicates": {p: asdict(v) for p, v in verdicts.items()},
     }
     _write(out / "bundle", base, name, lesson, verdicts, figures)
@@ -72,7 +58,11 @@ def _write(
     offered = list(dict.fromkeys([*old.predicates, *verdicts]))
     more = [predicate for predicate in old.more_predicates if predicate not in verdicts]
     rarity = dict(zip(trained, old.rarity, strict=True))
-    spec = Spec(trained=trained, taught=[p for p, verdict in verdicts.items() if verdict.taught])
+    spec = Spec(
+        trained=trained,
+        taught=[p for p, verdict in verdicts.items() if verdict.taught],
+        phrases={p: predicate_phrase(p) for p in offered + more},
+    )
     changes = {
         "name": name,
         "description": f"{old.name}, taught from {figures['photos']} photos.",
@@ -84,9 +74,7 @@ def _write(
         "scorer": ScorerSpec(**spec.model_dump()),
         "figures": figures,
     }
-    numbers = {"zero": np.array([0]), "one": np.array([1]), "four": np.array([4])}
-    weights, bias = lesson.weights[:, kept].astype(np.float32), lesson.bias[kept].astype(np.float32)
     files = base.read_all()
     if spec.taught:
-        files[TAUGHT] = parse_graph(_GRAPH, weights=weights, bias=bias, **numbers)
+        files[TAUGHT] = term_graph(lesson.weights[:, kept], lesson.bias[kept])
     write_bundle(folder, old.model_copy(update=changes), files, name_shared=True)
