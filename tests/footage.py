@@ -7,7 +7,8 @@ from PIL import Image
 from tests.helpers import code_block, picture, run
 
 
-def train_camera_bundle(folder):
+def write_footage(folder):
+    """Two cameras, past each of which an astronaut moves in four frames."""
     images, annotations = [], []
     for number in range(8):
         left, frame = (
@@ -24,7 +25,11 @@ def train_camera_bundle(folder):
     categories = [{"id": 0, "name": "empty"}, {"id": 1, "name": "astronaut"}]
     content = {"images": images, "annotations": annotations, "categories": categories}
     (folder / "annotations.json").write_text(json.dumps(content))
+
+
+def train_camera_bundle(folder, settings=""):
+    write_footage(folder)
     quick = "detector_size = 640\nleast_steps = 40\nlearning_rate = 0.03\n"
-    (folder / "gates.toml").write_text(code_block("cameras.md", "toml") + quick)
+    (folder / "gates.toml").write_text(code_block("cameras.md", "toml") + quick + settings)
     run("run", "gates.toml", "--data", ".", "--out", "run", package="relatum_export", cwd=folder)
     return folder / "run/bundle"

@@ -215,7 +215,7 @@ class Memory(Schedule):
     """Another such file, of other cameras, to measure on in the place of folds."""
     boxes: Literal["detector", "annotations"] = "detector"
     """With `annotations`, the true boxes are given unnamed, and only their labels are learnt."""
-    base: str = "cat-fast"
+    base: str = "cat-open"
     """The bundle to add memory to: a shipped model's name, or a folder."""
     folds: int = Field(default=3, ge=2)
     class_agnostic: bool = False

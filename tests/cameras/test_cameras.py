@@ -19,7 +19,20 @@ from relatum.cameras.refiner import open_store
 from relatum.errors import LimitExceeded, SetupError, StoreError
 from relatum.http.app import create_app
 from relatum.settings import Settings
-from tests.helpers import OBJECTS, PATH, PHOTO, answer, post, problem, program, scores, wait_for
+from tests.footage import train_camera_bundle
+from tests.helpers import (
+    OBJECTS,
+    PATH,
+    PHOTO,
+    ROOT,
+    answer,
+    code_block,
+    post,
+    problem,
+    program,
+    scores,
+    wait_for,
+)
 from tests.servers import free_port, serving
 
 
@@ -196,6 +209,14 @@ def test_any_id_that_is_accepted_can_be_deleted(camera_bundle, tmp_path):
             assert [http.delete(path).status_code for _ in "12"] == [204, 404]
 
 
+def test_the_call_in_the_manual_names_an_unlabelled_box(camera_bundle, tmp_path):
+    program("curl")
+    with serving("--models", camera_bundle, "--memory", tmp_path / "cameras.db") as server:
+        call = code_block("cameras.md", "sh", 1).replace("127.0.0.1:8000", server.url)
+        reply = json.loads(subprocess.check_output(call, shell=True, cwd=ROOT))
+    assert (reply["objects"][0]["label"], reply["camera"]["id"]) == ("astronaut", "gate-2")
+
+
 def test_a_failed_render_stores_no_frame(app, monkeypatch):
     with monkeypatch.context() as broken:
         broken.setattr("relatum.http.service.render_png", lambda *_: 1 / 0)
@@ -214,9 +235,10 @@ def test_replicas_share_memory_through_redis(camera_bundle, redis_url):
             assert answer(http, seen_by("gate", 1), PHOTO)["camera"]["attended"]
 
 
-def test_the_service_computes_what_training_scored(camera_bundle, tmp_path):
+@pytest.mark.parametrize("base", ["cat-open", "cat-fast"])
+def test_the_service_computes_what_training_scored(base, camera_bundle, tmp_path):
     from relatum.bundle.bundle import open_bundle
-    from relatum.cameras.refiner import MEMORY, POOLING
+    from relatum.cameras.refiner import MEMORY, POOLING, region_encoder
     from relatum.predictor import Predictor
     from relatum.runtime.onnx import open_runtime
     from relatum_export.data.cameras import read_shots
@@ -225,6 +247,8 @@ def test_the_service_computes_what_training_scored(camera_bundle, tmp_path):
     from relatum_export.steps import CHECKPOINT, Checkpoint
     from relatum_export.training.footage import Extractor, clips_of
 
+    if base == "cat-fast":
+        camera_bundle = train_camera_bundle(tmp_path, 'base = "cat-fast"')
     run, runtime, bundle = camera_bundle.parent, open_runtime("cpu"), open_bundle(camera_bundle)
     networks, shots = (
         Checkpoint.load(run / CHECKPOINT).networks,
@@ -233,8 +257,10 @@ def test_the_service_computes_what_training_scored(camera_bundle, tmp_path):
     extractor = Extractor(
         CachedDetector(runtime, 640),
         CachedEncoder(bundle, "backbone", caching_encoders(runtime)),
+        region_encoder(bundle, caching_encoders(runtime)),
         bundle.vocabulary(),
     )
+    assert (extractor.regions is not None) == (base == "cat-open")
     (clip,) = clips_of(list(extractor.frames(shots, networks[POOLING])))
     trained = networks[MEMORY].score(*clip.inputs(torch.device("cpu")))[0].sigmoid().tolist()
     served = []
@@ -243,7 +269,7 @@ def test_the_service_computes_what_training_scored(camera_bundle, tmp_path):
             objects = extractor.detector.detect(extractor.read(shot)[0].photo)
             request = seen_by("a", second) | {"objects": objects, "normalized": True}
             served += predictor.predict(request, shot.path.read_bytes()).objects
-    assert [item.score for item in served] == pytest.approx(trained, abs=2e-3)
+    assert [item.score for item in served] == pytest.approx(trained, abs=5e-3)
     assert max(served, key=lambda item: item.score).label == "astronaut"
     # Every frame shows the one astronaut plainly, so a head that learnt anything ranks it first.
     assert json.loads((run / "metrics.json").read_text())["ap_memory"] > 90

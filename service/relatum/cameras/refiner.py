@@ -17,8 +17,12 @@ from relatum.cameras.store import Store
 from relatum.contract import Object, Request
 from relatum.contract.camera import AttendedFrame, BankSummary, CameraSummary, Term
 from relatum.encoders.image import FeatureMaps
+from relatum.encoders.regions import RegionEncoder
 from relatum.encoders.shared import Encoders
+from relatum.encoders.text import TEXT
 from relatum.errors import InvalidRequest
+from relatum.runtime.session import Tensor
+from relatum.scene.kinds import is_a
 from relatum.scene.photo import Photo
 from relatum.scene.scene import Scene
 
@@ -46,6 +50,20 @@ def open_store(location: str | None, max_cameras: int) -> Store:
     return SqliteStore(Path(location or home / "relatum/cameras.db").expanduser(), max_cameras)
 
 
+def region_encoder(bundle: Bundle, encoders: Encoders) -> RegionEncoder | None:
+    """None where the trunk wasn't trained with text."""
+    reads_text = TEXT in bundle.manifest.encoders
+    return encoders.get(RegionEncoder, bundle, BACKBONE) if reads_text else None
+
+
+def pooling_inputs(
+    frame_map: Tensor, xyxy: Floats, regions: RegionEncoder | None
+) -> dict[str, Tensor]:
+    """What a bundle's pooling graph may take of a frame's boxes."""
+    vectors = {"regions": regions.of_objects(frame_map, xyxy)[:, 0]} if regions else {}
+    return {"maps": frame_map, "xyxy": xyxy} | vectors
+
+
 class Refiner:
     """The step for `camera`. A model without a memory has it too, and refuses."""
 
@@ -53,6 +71,8 @@ class Refiner:
         self._name, self._store = bundle.manifest.name, store if bundle.manifest.memory else None
         if bundle.manifest.memory:
             self._classes = bundle.manifest.memory.classes
+            self._names_only = bundle.manifest.memory.names_only
+            self._regions = region_encoder(bundle, encoders)
             self._pooling = bundle.session(POOLING, encoders.runtime)
             self._memory = bundle.session(MEMORY, encoders.runtime)
             encoder = map(str.encode, bundle.encoder_identity(BACKBONE))
@@ -74,19 +94,21 @@ class Refiner:
         camera, objects, store = request.camera, list(request.objects or []), self._store
         if not (camera and maps and store):
             return None
-        if not len(scene.xyxy):
+        if not (rows := [row for row, name in enumerate(scene.names) if self._reads(name)]):
             return Refined(camera.id, objects, [], {})
         frame_map, now = maps.frame, camera.time.timestamp()
         with budget.stage("memory"):
-            (features,) = self._pooling.run(maps=frame_map, xyxy=scene.xyxy)
-            frame = entries_of(scene, features, self.model, now)
+            (features,) = self._pooling.run(**pooling_inputs(frame_map, scene.xyxy, self._regions))
+            frame = entries_of(scene, features, self.model, now)[rows]
             banks = {term: _recall(store.read(camera.id, term), frame, term) for term in CAPACITY}
             scores, classes, *weights = self._memory.run(
                 boxes=graph_inputs(frame, now),
-                labels=scene.labels,
+                labels=scene.labels[rows],
                 **{term: graph_inputs(bank, now) for term, bank in banks.items()},
             )
-            for index, score, chances in zip(scene.indices, scores.tolist(), classes, strict=True):
+            for index, score, chances in zip(
+                scene.indices[rows], scores.tolist(), classes, strict=True
+            ):
                 objects[index] = self._revised(objects[index], score, chances)
             attended = [
                 found
@@ -100,7 +122,14 @@ class Refiner:
             with budget.stage("memory"):
                 self._store.write(refined.camera, refined.to_remember)
 
+    def _reads(self, label: str | None) -> bool:
+        """A model that met only true boxes would give one of its classes to a box on anything."""
+        if label is None or not self._names_only:
+            return True
+        return any(is_a(name, label) for name in self._classes)
+
     def _revised(self, item: Object, score: float, chances: Floats) -> Object:
+        score = item.score if self._names_only else score
         is_sure = self._classes and min(score, chances.max()) > SURE
         label = self._classes[chances.argmax()] if is_sure else item.label
         return item.model_copy(update={"label": label, "score": min(1.0, max(0.0, score))})
