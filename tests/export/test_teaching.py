@@ -87,7 +87,8 @@ def test_a_false_relationship_corrects_an_answer(tmp_path, predictor):
     with Predictor(models=[tmp_path / "run/bundle", "cat-open"], default_model="depot") as both:
         assert both.models["depot"].encoder is both.models["cat-open"].encoder
         corrected = scores(both.predict(request, PHOTO))[0, "wear", 1]
-    assert corrected < scores(predictor.predict(request, PHOTO))[0, "wear", 1] - 0.1
+    before = scores(predictor.predict(request, PHOTO))[0, "wear", 1]
+    assert corrected < BASE.manifest.thresholds["wear"] / 2 < before / 4
 
 
 def test_unlisted_pairs_are_false_only_if_the_labels_are_complete(taught, tmp_path):
@@ -142,7 +143,7 @@ def made_up(seed, is_new):
     logits = np.stack([0.01 * first - 4, rng.normal(-4, 1, 60)], axis=1).astype(np.float32)
     rows, labels = np.arange(60), rng.normal(size=(9, 8)).astype(np.float32)
     inputs = rng.normal(size=(60, 6 * 8 + 4)).astype(np.float16)
-    own = rows, rows, np.zeros((60, 2), int), truth, np.ones(60), logits, inputs
+    own = rows, rows, np.zeros((60, 2), int), truth, truth < 0, np.ones(60), logits, inputs
     return Examples(["a", "b"], np.array([is_new] * 2), [0.017, None], False, labels, *own)
 
 

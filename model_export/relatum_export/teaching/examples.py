@@ -52,6 +52,8 @@ class Examples:
     """`[m, 2]`, the subject's and the object's indices in their scene."""
     truth: Array
     """`[m, predicates]`: `TRUE`, `FALSE` or `UNKNOWN`."""
+    denied: Array
+    """`[m, predicates]`, true for those of `false_relationships`."""
     weights: Floats
     """`[m]`, every factor of a score but P(predicate | pair)."""
     logits: Floats
@@ -135,8 +137,8 @@ def _rows(
         rows = labelled.relationships + labelled.false_relationships
         listed = sorted({(row.subject, row.object) for row in rows})
         # A second run reads only the scenes that changed, unless it has another predicate.
-        known = __version__, model.info.checksum, model.info.precision, question.predicates
-        key = digest(*known, photo, labelled.request(id=None).model_dump_json(), listed, kept)
+        same = __version__, model.info.checksum, model.info.precision, question.predicates
+        key = digest(*same, photo, labelled.request(id=None).model_dump_json(), listed, kept)
         path = cache_folder() / "features/pairs" / f"{key}.safetensors"
         if not path.exists():
             try:
@@ -148,7 +150,9 @@ def _rows(
         if read := load(path.read_bytes()):
             pairs, truth = read["pairs"], truth_table(labelled, columns, complete)
             places = np.full((len(pairs), 2), [number, photos.setdefault(photo, len(photos))])
-            yield *places.T, pairs, truth[*pairs.T], read["weights"], read["logits"], read["inputs"]
+            denied = truth_table(labelled.model_copy(update={"relationships": []}), columns, False)
+            known = truth[*pairs.T], denied[*pairs.T] == FALSE
+            yield *places.T, pairs, *known, read["weights"], read["logits"], read["inputs"]
 
 
 def _unlisted_kept(

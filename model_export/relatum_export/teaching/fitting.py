@@ -19,6 +19,8 @@ PENALTIES, CLEAR_GAIN = (0.15, 0.03, 0.006), 0.9
 """On the squared weights. The next is taken only if it cuts the held-out loss to this share."""
 BIAS_INPUT = 0.2
 """The constant input, which says how freely a predicate's level moves."""
+CORRECTION = 20
+"""What a denied triplet adds to its weight if the model was sure of it, so that it goes away."""
 STRANGERS, STRANGER_WEIGHT, STRANGER_LOGIT = 200, 2.0, -4.0
 """Made-up pairs of other labels; their weight together, against the examples'; and their logit.
 
@@ -46,7 +48,7 @@ class _Problem(NamedTuple):
 
 def fit_term(examples: Examples) -> Term:
     truth, rng = examples.truth, np.random.default_rng(0)
-    weights = _weights(truth)
+    weights = _weights(truth) + CORRECTION * examples.denied * expit(examples.logits)
     used = np.flatnonzero(weights.any(axis=1))
     # True examples come first, since the components are found from the first few.
     used = used[np.lexsort((rng.random(len(used)), -truth[used].max(axis=1)))]
@@ -92,7 +94,9 @@ def _problem(inputs: Floats, logits: Floats, truth: Array, weights: Floats) -> _
     start = revised(logits, np.zeros(1, np.float32))
     usual = np.full((STRANGERS, truth.shape[1]), STRANGER_LOGIT, np.float32)
     targets = np.where(truth == UNKNOWN, expit(start), truth == TRUE)
-    shares = np.tile(STRANGER_WEIGHT * weights.sum(axis=0) / STRANGERS, (STRANGERS, 1))
+    shares = np.tile(
+        STRANGER_WEIGHT * (weights > 0).sum(axis=0, dtype=np.float32) / STRANGERS, (STRANGERS, 1)
+    )
     parts = (start, usual), (targets, expit(usual)), (weights, shares)
     return _Problem(inputs, *map(np.vstack, parts))
 
