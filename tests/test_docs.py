@@ -19,8 +19,6 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 @each_page
 def test_examples_run_and_give_the_output_shown(page, tmp_path, request):
-    if not any(block.mark for block in blocks_of(page)):
-        pytest.skip("its blocks are not marked yet")
     follow(page, tmp_path, request.getfixturevalue)
 
 
