@@ -272,4 +272,5 @@ def test_the_service_computes_what_training_scored(base, camera_bundle, tmp_path
     assert [item.score for item in served] == pytest.approx(trained, abs=5e-3)
     assert max(served, key=lambda item: item.score).label == "astronaut"
     # Every frame shows the one astronaut plainly, so a head that learnt anything ranks it first.
-    assert json.loads((run / "metrics.json").read_text())["ap_memory"] > 90
+    figures = json.loads((run / "metrics.json").read_text())
+    assert 90 < figures["ap_memory"] <= figures["ap_ceiling"] == 100

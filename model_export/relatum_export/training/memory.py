@@ -132,6 +132,11 @@ class Exam:
     def of_detector(self) -> dict[str, float]:
         return self.by_camera([(frame, frame.entries["score"]) for frame in self._frames])
 
+    def ceiling(self) -> dict[str, float]:
+        """With every right box ranked first. What is still missing, the detector never found."""
+        right = [(f, 1.0 * (f.claims(f.entries["score"]) >= 0)) for f in self._frames]
+        return self.by_camera(right)
+
     def by_camera(self, scored: Sequence[tuple[Frame, Floats]]) -> dict[str, float]:
         """Whatever the boxes' classes."""
         return {
@@ -166,7 +171,7 @@ def measure(
     exam = Exam(trainer.frames, {camera for fold in folds for camera in fold})
     runs: dict[str, list[dict[str, float]]] = defaultdict(list)
     if not names_only:
-        runs["ap_detector"] = [exam.of_detector()]
+        runs["ap_detector"], runs["ap_ceiling"] = [exam.of_detector()], [exam.ceiling()]
     for variant, seed in progress([*product(VARIANTS, seeds)], "Measuring", "head"):
         judged = [
             row
@@ -181,7 +186,7 @@ def measure(
     for name in sorted(runs, key=lambda name: name.startswith("map")):
         table = np.array([[*run.values()] for run in runs[name]])
         figures[name] = percent(table.mean())
-        if name != "ap_detector":
+        if name.split("_", 1)[1] in VARIANTS:
             details["by_seed"][name] = [*map(percent, table.mean(1))]
         parts = details["by_class" if name.startswith("map") else "by_camera"]
         for part, value in zip(runs[name][0], table.mean(0), strict=True):
