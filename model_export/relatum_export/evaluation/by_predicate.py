@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,9 +38,11 @@ def by_predicate(
     scorers: dict[str, Callable[[LabelledScene, Indices], Floats]] = {
         "ap_frequency": _frequency(_judged(split.train, names, source, all_pairs), len(names))
     }
+    # Among listed pairs alone, P(related) would only blur a comparison with the frequencies.
+    vouched = not (all_pairs and (source.complete or source.teaches_related))
     if no_pixels:
-        scorers["ap_no_pixels"] = lambda scene, pairs: _served(no_pixels, names, scene, pairs)
-    scorers["ap"] = lambda scene, pairs: _served(model, names, scene, pairs)
+        scorers["ap_no_pixels"] = partial(_served, no_pixels, names, vouched)
+    scorers["ap"] = partial(_served, model, names, vouched)
     scores = {
         key: np.vstack([score(scene, pairs) for scene, pairs, _ in progress(test, "Evaluating")])
         for key, score in scorers.items()
@@ -91,13 +94,16 @@ def _frequency(train: Iterator[Judged], count: int) -> Callable[[LabelledScene, 
     return score
 
 
-def _served(model: Model, names: list[str], labelled: LabelledScene, pairs: Indices) -> Floats:
+def _served(
+    model: Model, names: list[str], vouched: bool, labelled: LabelledScene, pairs: Indices
+) -> Floats:
     """`[m, names]`, straight from the scorer, since a response of every triplet would be huge."""
     scene = labelled.scene(model.vocabulary, with_photo=model.scorer.needs_image)
     count, budget = len(labelled.objects), Budget()
     scores, allowed = np.zeros((count, count, len(names))), np.zeros((count, count), bool)
     allowed[*pairs.T] = True
-    scene = replace(scene, allowed=allowed[np.ix_(scene.indices, scene.indices)])
+    allowed = allowed[np.ix_(scene.indices, scene.indices)]
+    scene = replace(scene, allowed=allowed, pairs=np.argwhere(allowed) if vouched else None)
     if len(scene.candidate_pairs):
         every = {"predicates_per_pair": len(names), "top_k": 10_000, "distinct": False}
         question = model.question(labelled.request(predicates=names, **every), scene.photo)
