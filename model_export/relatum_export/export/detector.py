@@ -27,6 +27,7 @@ MEAN, STD = 255 * np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.fl
 CLIPPED = 1e-5
 """The share of a map's values, at each end, that INT8's range may leave out."""
 _RESNET, _QUERIES = "model.backbone.conv_encoder.model", "model.query_position_embeddings.weight"
+_STEM = f"{_RESNET}.conv1", f"{_RESNET}.bn1"
 
 Ranges = Mapping[str, tuple[float, float]]
 Grid = tuple[Array, Array]
@@ -76,8 +77,14 @@ class DetrGraph(Graph):
     def join(self, x: str, shortcut: str, block: str) -> str:
         return self.maps.setdefault(block, self("Relu", self("Add", x, shortcut)))
 
+    def stem(self, image: str) -> str:
+        """From bytes `[1, 3, h, w]`."""
+        mean, std = MEAN.reshape(3, 1, 1), STD.reshape(3, 1, 1)
+        x = self("Div", self("Sub", self("Cast", image, to=TensorProto.FLOAT), mean), std)
+        return self.conv(x, *_STEM, stride=2)
+
     def resnet(self, image: str) -> str:
-        x = self.pool(self.conv(image, f"{_RESNET}.conv1", f"{_RESNET}.bn1", stride=2))
+        x = self.pool(self.stem(image))
         for stage, count in enumerate(BLOCKS, start=1):
             for number in range(count):
                 block, stride = f"{_RESNET}.layer{stage}.{number}", 1 + (stage > 1 and not number)
@@ -127,8 +134,7 @@ class DetrGraph(Graph):
         return self.norm(x, f"{layer}.final_layer_norm")
 
     def detr(self, classes: Sequence[int]) -> onnx.ModelProto:
-        image = self("Div", self("Sub", self("Cast", "pixels", to=TensorProto.FLOAT), MEAN), STD)
-        image = self("Unsqueeze", self("Transpose", image, perm=[2, 0, 1]), np.array([0]))
+        image = self("Transpose", self("Unsqueeze", "pixels", np.array([0])), perm=[0, 3, 1, 2])
         projection = (self.weight(f"model.input_projection.{p}") for p in ("weight", "bias"))
         maps = self("Conv", self.resnet(image), *projection)
         cells, positions = self.rows(maps), self.positions(maps)
@@ -161,9 +167,17 @@ class Int8Graph(DetrGraph):
         self._ranges = ranges
         self._grids: dict[str, Grid] = {}
 
+    def stem(self, image: str) -> str:
+        """The photo's bytes go in as they are, and the kernel and the bias normalise them."""
+        (kernel, bias), grey = self.folded(*_STEM), np.rint(MEAN.mean())
+        kernel = self("Div", kernel, STD.reshape(3, 1, 1))
+        tint = self("Mul", kernel, (grey - MEAN).reshape(3, 1, 1))
+        bias = self("Add", bias, self("ReduceSum", tint, np.array([1, 2, 3]), keepdims=0))
+        self.on((_number(1), np.array(grey, np.uint8)), image)
+        return self.whole_conv(image, _STEM[0], kernel, bias, stride=2)
+
     def resnet(self, image: str) -> str:
-        grid = _grid((-MEAN / STD).min(), ((255 - MEAN) / STD).max())
-        x = super().resnet(self.on(grid, self("QuantizeLinear", image, *grid)))
+        x = super().resnet(image)
         return self("DequantizeLinear", x, *self._grids[x])
 
     def on(self, grid: Grid, x: str) -> str:
@@ -171,7 +185,10 @@ class Int8Graph(DetrGraph):
         return x
 
     def conv(self, x: str, conv: str, norm: str, stride: int = 1, relu: bool = True) -> str:
-        (kernel, bias), grid = self.folded(conv, norm), _grid(*self._ranges[conv])
+        return self.whole_conv(x, conv, *self.folded(conv, norm), stride)
+
+    def whole_conv(self, x: str, conv: str, kernel: str, bias: str, stride: int) -> str:
+        grid = _grid(*self._ranges[conv])
         largest = self("ReduceMax", self("Abs", kernel), np.array([1, 2, 3]), keepdims=0)
         steps = self("Max", self("Div", largest, _number(INT8_STEPS)), _number(1e-6))
         kernel = self.whole(kernel, self.reshape(steps, -1, 1, 1, 1), TensorProto.INT8)
@@ -192,8 +209,11 @@ class Int8Graph(DetrGraph):
         return self.on(grid, total)
 
     def linear(self, x: str, *names: str) -> list[str]:
-        self._int8 = f"{names[0]}.weight.scale" in self._shapes
-        return super().linear(x, *names)
+        (name,) = names
+        if f"{name}.weight.scale" not in self._shapes:
+            return super().linear(x, name)
+        inputs = *self.int8_weight(name), "", self.weight(f"{name}.bias")
+        return [self("DynamicQuantizeMatMul", x, *inputs)]
 
 
 def _grid(low: float, high: float) -> Grid:
