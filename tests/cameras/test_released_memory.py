@@ -9,7 +9,7 @@ from relatum.bundle.bundle import SHIPPED, open_bundle
 from relatum.cameras.entries import fingerprint
 from relatum.predictor import Predictor
 from relatum_export.export.folder import write_bundle
-from relatum_export.export.graphs import parse_graph
+from relatum_export.export.parsing import parse_graph
 from tests.helpers import OBJECTS, PHOTO
 
 POOLING = """pooling (float[1, c, 14, 14] maps, float[n, 4] xyxy) => (float[n, 64] features) {

@@ -213,7 +213,7 @@ def test_every_node_of_the_detector_is_placed_on_cuda(on_stubs):
 
 
 def test_the_check_would_notice_a_node_on_the_cpu(refusals, tmp_path):
-    from relatum_export.export.graphs import parse_graph
+    from relatum_export.export.parsing import parse_graph
 
     (path := tmp_path / "cpu.onnx").write_bytes(
         parse_graph("g (float[2, 2] x) => (float y) { y = Det(x) }")

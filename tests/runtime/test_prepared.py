@@ -6,7 +6,7 @@ import pytest
 
 from relatum.runtime.onnx import OnnxRuntime
 from relatum.runtime.prepared import GRAPH, WEIGHTS
-from relatum_export.export.graphs import parse_graph
+from relatum_export.export.parsing import parse_graph
 
 MATRIX = np.random.default_rng(0).standard_normal((64, 64), np.float32)
 ROWS = np.ones((2, 64), np.float32)

@@ -26,8 +26,10 @@ from relatum.settings import cache_folder
 from relatum.storage import digest, sha256_of
 from relatum_export.data.scenes import LabelledScene, Split
 from relatum_export.export.folder import write_bundle
-from relatum_export.export.graphs import ExportError, parse_graph, to_fp16, trace
+from relatum_export.export.graphs import ExportError, to_fp16, trace
+from relatum_export.export.parsing import parse_graph
 from relatum_export.networks.trunk import CROP_SIZE, Trunk
+from relatum_export.progress import progress
 
 CALIBRATION_PHOTOS = 24
 VGG_PREFIX = "features."
@@ -88,7 +90,7 @@ def export_backbone(
         expected = trunk(torch.tensor(sample)).numpy()
     files = cropping_graphs(trunk.mean, trunk.std)
     models = {"int8": _int8(fp32, crops), "fp16": _fp16(fp32, weights), "fp32": fp32}
-    for precision, model in models.items():
+    for precision, model in progress(models.items(), "Checking the backbone", "precision"):
         graph = _without(model, weights).SerializeToString()
         (maps,) = OnnxRuntime("cpu").open(graph, weights=weights, heavy=True).run(crops=sample)
         error = np.linalg.norm(maps - expected) / np.linalg.norm(expected)
@@ -153,7 +155,7 @@ def hub_file(
 
 class _Crops(CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, crops: Floats) -> None:
-        self._batches = ({"crops": crop[None]} for crop in crops)
+        self._batches = ({"crops": crop[None]} for crop in progress(crops, "Calibrating", "crop"))
 
     def get_next(self) -> dict[str, Floats] | None:
         return next(self._batches, None)

@@ -15,10 +15,7 @@ from torch import Tensor, nn
 from relatum.arrays import Array
 from relatum.errors import RelatumError
 from relatum.runtime.onnx import OnnxRuntime
-
-OPSET = 18
-"""From 22 on, MaxPool has no CUDA kernel."""
-IR_VERSION = 10
+from relatum_export.export.parsing import OPSET
 
 
 class ExportError(RelatumError):
@@ -106,17 +103,6 @@ def trace(
             del part.metadata_props[:]
     del graph.value_info[:]
     return model
-
-
-def parse_graph(text: str, **constants: Array) -> bytes:
-    """A graph from ONNX's text syntax, for the few that have no PyTorch source."""
-    header = f'<ir_version: {IR_VERSION}, opset_import: ["" : {OPSET}]>'
-    model = onnx.parser.parse_model(header + text)
-    model.graph.initializer.extend(
-        onnx.numpy_helper.from_array(array, name) for name, array in constants.items()
-    )
-    onnx.checker.check_model(model)
-    return bytes(model.SerializeToString())
 
 
 def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:

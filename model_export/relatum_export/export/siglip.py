@@ -31,7 +31,9 @@ from relatum.settings import Settings
 from relatum.storage import digest
 from relatum_export.export.backbone import cropping_graphs, hub_file
 from relatum_export.export.folder import write_bundle
-from relatum_export.export.graphs import IR_VERSION, OPSET, ExportError, to_fp16
+from relatum_export.export.graphs import ExportError, to_fp16
+from relatum_export.export.parsing import IR_VERSION, OPSET
+from relatum_export.progress import progress
 
 REPOSITORY = "google/siglip2-base-patch16-224"
 LEAST_COSINES: dict[Precision, float] = {"fp32": 0.9999, "fp16": 0.999, "int8": 0.99}
@@ -251,7 +253,7 @@ def _check(bundle: Bundle, hub: Hub) -> None:
     tokens = tokenizer([sentence], padding="max_length", max_length=TOKENS, return_tensors="pt")
     found = original(input_ids=tokens["input_ids"], pixel_values=torch.tensor(crops))
     expected = torch.cat([found.image_embeds, found.text_embeds]).numpy()
-    for precision, least in LEAST_COSINES.items():
+    for precision, least in progress(LEAST_COSINES.items(), "Checking SigLIP", "precision"):
         encoders = Encoders(OnnxRuntime("cpu"), hub, precision)
         (pooled,) = encoders.session(bundle, BACKBONE, "regions").run(
             maps=encoders.session(bundle, BACKBONE, "trunk").keep(crops=crops),
