@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each library reads its switch as it is imported, so these come before anything else.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
