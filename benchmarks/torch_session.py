@@ -212,7 +212,8 @@ def serve(settings: Settings, saved: Path | None = None) -> None:
     runtime = TorchRuntime("cpu" if settings.device == "cpu" else "cuda")
     with tempfile.TemporaryDirectory() as scratch:
         hub = SavedHub(Path(scratch), saved) if saved else Hub(settings.cache, settings.weights)
-        server.serve(Predictor(settings, Encoders(runtime, hub, settings.precision or "fp16")))
+        encoders = Encoders(runtime, hub, settings.precision or "fp16")
+        server.serve(settings, lambda settings: Predictor(settings, encoders))
 
 
 if __name__ == "__main__":

@@ -47,12 +47,18 @@ class CachedEncoder(ImageEncoder):
     def _on_host(self, batch: Tensor, count: int) -> Floats:
         return self._take.run(batch=batch, rows=np.arange(count))[0]
 
-    def extract(self, scene: Scene, windows: Floats = FRAME, finest: Floats = WHOLE) -> Floats:
+    def extract(
+        self,
+        scene: Scene,
+        windows: Floats = FRAME,
+        finest: Floats = WHOLE,
+        decode_for: Floats | None = None,
+    ) -> Floats:
         """Maps `[n, channels, cells, cells]` of any number of a scene's windows `[n, 4]`."""
         assert scene.photo is not None
         maps, step = FeatureMaps(scene.photo, self, Budget(), finest), self.round_size
         rounds = (windows[start : start + step] for start in range(0, len(windows), step))
-        return np.concatenate([maps.of(some) for some in rounds])
+        return np.concatenate([maps.of(some, decode_for) for some in rounds])
 
 
 def caching_encoders(runtime: Runtime, precision: Precision | None = None) -> Encoders:

@@ -13,7 +13,7 @@ from relatum.arrays import Floats, Indices
 from relatum.encoders.regions import RegionEncoder
 from relatum.encoders.text import label_phrase, predicate_phrase
 from relatum.errors import FileError
-from relatum.scene.boxes import sides, within
+from relatum.scene.boxes import within
 from relatum.scene.labels import Vocabulary
 from relatum.scene.predicates import PredicateIndex, parse_predicate
 from relatum.scene.scene import Scene
@@ -217,9 +217,7 @@ class PixelReader:
         used, map_rows = np.unique(window_of[*example.pairs.T], return_inverse=True)
         maps = np.concatenate(
             [
-                self._images.extract(
-                    scene, windows[[row]], finest_of(windows) if row else sides(windows[0])
-                )
+                self._images.extract(scene, windows[[row]], decode_for=finest_of(windows))
                 for row in used
             ]
         )

@@ -91,8 +91,8 @@ class FeatureMaps:
     """One request's photo as an encoder sees it: decoded and uploaded on demand.
 
     Windows are `xyxy` fractions of the frame. `finest` is the least width and height that any
-    will have, which says how finely the photo may have to be decoded. A window is cut from the
-    photo halved as often as its size allows, whichever other windows are read.
+    will have, which says how finely the photo may have to be decoded. A large photo is halved
+    as often as each window's size allows, whichever other windows are read.
     """
 
     def __init__(
@@ -108,33 +108,35 @@ class FeatureMaps:
     @cached_property
     def frame(self) -> Tensor:
         """The whole photo's map `[1, channels, cells, cells]`, which every head shares."""
-        return self._compute(FRAME, self._finest)
+        return self._compute(FRAME, None)
 
-    def of(self, windows: Floats, finest: Floats | None = None) -> Tensor:
-        """The maps of up to `round_size` windows `[n, 4]`."""
-        if np.array_equal(windows, FRAME):
-            return self.frame
-        return self._compute(windows, self._finest if finest is None else finest)
+    def of(self, windows: Floats, decode_for: Floats | None = None) -> Tensor:
+        """The maps of up to `round_size` windows `[n, 4]`.
+
+        With `decode_for`, all are cut from the photo as a window of that size needs it.
+        """
+        return self.frame if np.array_equal(windows, FRAME) else self._compute(windows, decode_for)
 
     def crops(self, windows: Floats) -> Tensor:
         """What the encoder is given for these windows, for training it."""
-        return self._encoder.crops([self._cut(window, self._finest) for window in windows])
+        return self._encoder.crops([self._cut(window, None) for window in windows])
 
-    def _compute(self, windows: Floats, finest: Floats) -> Tensor:
+    def _compute(self, windows: Floats, decode_for: Floats | None) -> Tensor:
         with self._budget.stage("decode"):
-            cuts = [self._cut(window, finest) for window in windows]
+            cuts = [self._cut(window, decode_for) for window in windows]
         self.computed += len(windows)
         self._budget.crops_computed += len(windows)
         return self._encoder.maps(cuts, self._budget)
 
-    def _cut(self, window: Floats, finest: Floats) -> Cut:
-        decoded = self._halvings(finest)
-        own = max(decoded, self._halvings(sides(window)))
-        if self._photo.is_jpeg:
-            # It is far quicker to decode small. One decode serves most windows, and a smaller
-            # one gets at least half of the encoder's resolution, at which it loses nothing.
-            decoded = max(decoded, min(self._halvings(WHOLE / 2), own + 1))
-        key = decoded, max(decoded, own)
+    def _cut(self, window: Floats, decode_for: Floats | None) -> Cut:
+        decoded = halved = self._halvings(self._finest if decode_for is None else decode_for)
+        if decode_for is None and (coarse := self._halvings(WHOLE / 2)):
+            if self._photo.is_jpeg:
+                # It is far quicker to decode small. One decode serves most windows, and a smaller
+                # one gets half of the encoder's resolution, as most did in training.
+                decoded = max(decoded, min(coarse, self._halvings(2 * sides(window))))
+            halved = max(decoded, self._halvings(sides(window)))
+        key = decoded, halved
         height, width, _ = self._halved(*key).shape
         if key not in self._images:
             self._images[key] = self._encoder.upload(self._halved(*key))
@@ -163,11 +165,11 @@ class WindowReader:
         windows: Floats,
         window_of: Indices,
         max_crops: int,
-        finest: Floats | None = None,
+        decode_for: Floats | None = None,
     ) -> None:
         """`window_of` gives each candidate pair's row in `windows`."""
         self._maps, self._windows, self._window_of = maps, windows, window_of
-        self._max_crops, self._finest = max_crops, finest
+        self._max_crops, self._decode_for = max_crops, decode_for
         self._held: tuple[Indices, Tensor] = np.zeros(0, np.int64), None
         self._used = 0
 
@@ -186,7 +188,7 @@ class WindowReader:
                 chosen = wanted[:1]  # Other steps share its map.
             elif len(chosen) > 1:
                 chosen = chosen[(self._windows[chosen] != FRAME).any(axis=1)]
-            self._held = chosen, self._maps.of(self._windows[chosen], self._finest)
+            self._held = chosen, self._maps.of(self._windows[chosen], self._decode_for)
             self._used, in_hand = self._used + len(chosen), np.isin(wanted, chosen)
         places = np.flatnonzero(in_hand)[:most]
         return waiting[places], self._held[1], self._held[0].searchsorted(wanted[places])

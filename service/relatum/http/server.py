@@ -3,6 +3,7 @@
 import gc
 import logging
 import signal
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -16,9 +17,9 @@ from relatum.predictor import Predictor
 from relatum.settings import Settings
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: Settings, load: Callable[[Settings], Predictor] = warm_predictor) -> None:
     """On SIGTERM or Ctrl+C, stop listening, finish what was accepted, and return."""
-    predictor = warm_predictor(settings)
+    predictor = load(settings)
     log_models(predictor.describe())
     logging.getLogger("uvicorn.error").setLevel(logging.INFO)
     with suppress(KeyboardInterrupt):
