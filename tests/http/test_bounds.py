@@ -199,7 +199,7 @@ def test_a_caller_who_stalls_is_dropped(impatient, head, start, trickle):
 
 @pytest.mark.parametrize(
     "data",
-    [b"GET / HTTP/1.1\r\nX: " + b"x" * 50 * MIB, b"GET /docs HTTP/1.1\r\n\r\n" * 2_000_000],
+    [b"GET / HTTP/1.1\r\nX: " + b"x" * 50 * MIB, b"GET /docs HTTP/1.1\r\nHost: x\r\n\r\n" * 1_500_000],
     ids=["one header", "pipelined calls"],
 )
 def test_headers_are_bounded(server, data):
@@ -218,7 +218,7 @@ def test_a_slow_but_steady_upload_and_an_idle_connection_are_kept(impatient):
             received += connection.recv(MIB)
         assert received.startswith(b"HTTP/1.1 200")
         time.sleep(1.5)
-        connection.sendall(b"GET /health/live HTTP/1.1\r\n\r\n")
+        connection.sendall(b"GET /health/live HTTP/1.1\r\nHost: x\r\n\r\n")
         assert connection.recv(12) == b"HTTP/1.1 200"
 
 
