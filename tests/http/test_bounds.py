@@ -199,7 +199,10 @@ def test_a_caller_who_stalls_is_dropped(impatient, head, start, trickle):
 
 @pytest.mark.parametrize(
     "data",
-    [b"GET / HTTP/1.1\r\nX: " + b"x" * 50 * MIB, b"GET /docs HTTP/1.1\r\nHost: x\r\n\r\n" * 1_500_000],
+    [
+        b"GET / HTTP/1.1\r\nX: " + b"x" * 50 * MIB,
+        b"GET /docs HTTP/1.1\r\nHost: x\r\n\r\n" * 1_500_000,
+    ],
     ids=["one header", "pipelined calls"],
 )
 def test_headers_are_bounded(server, data):
